@@ -1,0 +1,1 @@
+"""From tracks and class evidence to hypotheses and lasting objects."""

@@ -1,0 +1,81 @@
+"""The stages in order, and a run over some of them."""
+
+import json
+import time
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+
+import pyarrow as pa
+
+from panorai_graph.compute.runner import Progress, plan_stage, run_stage
+from panorai_graph.compute.stage import Stage
+from panorai_graph.errors import InputError, suggest
+from panorai_graph.settings import Settings, stored_settings
+from panorai_graph.store.snapshot import Snapshot
+from panorai_graph.store.store import Store
+
+# Each stage's module is imported when the stage is wanted, as some take long to load.
+MODULES = {
+    "features": "registration.photo_stages",
+    "mount": "registration.photo_stages",
+    "match": "registration.photo_stages",
+    "register": "registration.register_stage",
+    "triangulate": "registration.triangulate_stage",
+    "cams": "semantics.cams_stage",
+    "hypotheses": "objects.hypotheses_stage",
+    "reduction": "objects.reduction_stage",
+}
+REPORT = pa.schema({"stage": pa.string(), "units": pa.int64(), "computed": pa.int64(), "seconds": pa.float64()})
+
+
+def settings_of(snapshot: Snapshot) -> Settings:
+    return stored_settings(snapshot.mapping("SELECT key, value FROM stored.settings"))
+
+
+def run(store: Store, names: Sequence[str], changes: Mapping[str, object], progress: Progress) -> pa.Table:
+    stages, settings = _with_needs(names), _remember(store, changes)
+    rows = []
+    for stage in stages:
+        start = time.perf_counter()
+        units, computed = run_stage(store, stage, settings, progress)
+        rows.append({"stage": stage.name, "units": units, "computed": computed, "seconds": time.perf_counter() - start})
+    return pa.Table.from_pylist(rows, REPORT)
+
+
+def preview(snapshot: Snapshot, names: Sequence[str], changes: Mapping[str, object]) -> pa.Table:
+    """What a run would compute as things stand. A stage that `waits_for` another may find more to do after it."""
+    settings = settings_of(snapshot).changed(changes)
+    rows, pending = [], set()
+    for stage in _with_needs(names):
+        plan, waits = plan_stage(stage, snapshot, settings), [need for need in stage.needs if need in pending]
+        if plan.stale or plan.obsolete or waits:
+            pending.add(stage.name)
+        counts = {"units": len(plan.units), "computed": len(plan.stale), "seconds": 0.0}
+        rows.append({"stage": stage.name, **counts, "waits_for": ", ".join(waits) or None})
+    return pa.Table.from_pylist(rows, REPORT.append(pa.field("waits_for", pa.string())))
+
+
+def _remember(store: Store, changes: Mapping[str, object]) -> Settings:
+    """Settings are stored only where they differ from the defaults, so the others follow later releases."""
+    if not changes:
+        return settings_of(store.snapshot())
+    with store.commit("settings") as commit:
+        before = settings_of(commit.before)
+        settings = before.changed(changes)
+        values, defaults = settings.flat(), Settings().flat()
+        changed = [key for key in changes if values[key] != before.flat()[key]]
+        commit.delete("settings", [key for key in changed if values[key] == defaults[key]])
+        commit.put("settings", [{"key": k, "value": json.dumps(values[k])} for k in changed if values[k] != defaults[k]])
+        commit.message = ", ".join(f"{key}={values[key]}" for key in changed)
+    return settings
+
+
+def _with_needs(names: Sequence[str]) -> list[Stage]:
+    wanted, stages = list(names or MODULES), {}
+    while wanted:
+        name = wanted.pop()
+        if name not in MODULES:
+            raise InputError(f"{name!r} is not a stage. {suggest(name, MODULES)}")
+        stages[name] = getattr(import_module(f"panorai_graph.compute.{MODULES[name]}"), name.upper())
+        wanted += [need for need in stages[name].needs if need not in stages]
+    return [stages[name] for name in MODULES if name in stages]

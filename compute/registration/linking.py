@@ -1,0 +1,59 @@
+"""Chaining pairwise matches into tracks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from panorai_graph.geometry.types import Array, Bools, Floats, Ints
+
+Matches = dict[tuple[int, int], Ints]  # keypoint numbers (M, 2) by pair of views
+
+
+@dataclass(frozen=True)
+class MatchGraph:
+    """Each view's keypoint `bearings` and `sizes`, and the matches between views."""
+
+    bearings: list[Floats]
+    sizes: list[Floats]
+    matches: Matches
+
+    def among(self, views: set[int]) -> "MatchGraph":
+        return MatchGraph(self.bearings, self.sizes, {k: m for k, m in self.matches.items() if views.issuperset(k)})
+
+
+@dataclass(frozen=True)
+class Links:
+    """Matched keypoints as columns, sorted by view and keypoint. Tracks are numbered in order of first keypoint."""
+
+    track: Ints
+    view: Ints
+    keypoint: Ints
+
+    def __getitem__(self, rows: Array) -> "Links":
+        return Links(self.track[rows], self.view[rows], self.keypoint[rows])
+
+    def gather(self, per_view: list[Array]) -> Array:
+        """Each row's entry in per-view keypoint arrays."""
+        starts = np.cumsum([0, *map(len, per_view)])
+        gathered: Array = np.concatenate(per_view)[starts[self.view] + self.keypoint]
+        return gathered
+
+    def tracks_of(self, view: int, keypoints: Ints) -> Ints:
+        start, end = np.searchsorted(self.view, [view, view + 1])
+        return self.track[start + np.searchsorted(self.keypoint[start:end], keypoints)]
+
+
+def link(matches: Matches) -> Links:
+    ends = [pairs + (np.array(views) << 32) for views, pairs in matches.items()]
+    nodes, edges = np.unique(np.concatenate([np.empty((0, 2), np.int64), *ends]), return_inverse=True)
+    graph = coo_array((np.ones(len(edges), bool), tuple(edges.reshape(-1, 2).T)), shape=(len(nodes), len(nodes)))
+    return Links(connected_components(graph, directed=False)[1].astype(np.int64), nodes >> 32, nodes & 0xFFFFFFFF)
+
+
+def alone_in_view(track: Ints, view: Ints) -> Bools:
+    """False where a track has two observations in one view: at most one is right, and nothing says which."""
+    _, group, counts = np.unique(track * (view.max(initial=0) + 1) + view, return_inverse=True, return_counts=True)
+    alone: Bools = counts[group] == 1
+    return alone

@@ -1,0 +1,157 @@
+"""Poses from matches: pycolmap's incremental mapper on a thinned match graph, then one adjustment on all of it."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from panorai_graph.compute.registration import colmap
+from panorai_graph.compute.registration.adjustment import adjust
+from panorai_graph.compute.registration.colmap import pycolmap
+from panorai_graph.compute.registration.linking import Links, Matches, MatchGraph, alone_in_view, link
+from panorai_graph.geometry.poses import Pose
+from panorai_graph.geometry.triangulation import triangulate
+from panorai_graph.geometry.types import Floats
+from panorai_graph.settings import Register
+
+LEAST_PARALLAX = np.radians(0.75)  # for a point to take part in an adjustment
+
+
+@dataclass(frozen=True)
+class Model:
+    poses: dict[int, Pose]
+    points: Floats
+
+
+def build_model(graph: MatchGraph, fixed: dict[int, Pose], options: Register) -> Model | None:
+    """The largest set of views that hang together. Given `fixed` poses, the views that join them, in their frame."""
+    if not graph.matches:
+        return None
+    # The mapper works near the origin, which supplied coordinates may be far from.
+    origin = np.mean([pose.centre for pose in fixed.values()], axis=0) if fixed else np.zeros(3)
+    start = {view: Pose(pose.centre - origin, pose.world_from_cam) for view, pose in fixed.items()}
+    poses = _map(graph, start, options)
+    if len(poses) < max(len(fixed) + 1, 2):
+        return None
+    graph = graph.among(set(poses))
+    links, points = link(graph.matches), np.empty((0, 3))
+    for slack in (3, 1):
+        poses, points = _polish(graph, links, poses, set(fixed), slack * np.radians(options.max_error_deg))
+    moved = {view: Pose(pose.centre + origin, pose.world_from_cam) for view, pose in poses.items()}
+    return Model(moved | fixed, points + origin) if len(points) else None
+
+
+def _points(graph: MatchGraph, links: Links, poses: dict[int, Pose], max_error: float) -> tuple[Links, Floats]:
+    """The well-placed points among posed views, and their observations, renumbered."""
+    links = links[alone_in_view(links.track, links.view) & np.isin(links.view, list(poses))]
+    seen = Pose.stack([poses[view] for view in sorted(poses)])[np.searchsorted(sorted(poses), links.view)]
+    found = triangulate(links.track, seen.centre, seen.rays(links.gather(graph.bearings).astype(float)), max_error)
+    links = links[found.inlier & (found.parallax > LEAST_PARALLAX)[links.track]]
+    kept, track = np.unique(links.track, return_inverse=True)
+    return Links(track, links.view, links.keypoint), found.points[kept]
+
+
+def _polish(
+    graph: MatchGraph, links: Links, poses: dict[int, Pose], fixed: set[int], max_error: float
+) -> tuple[dict[int, Pose], Floats]:
+    links, points = _points(graph, links, poses, max_error)
+    if not len(points):
+        return poses, points
+    views, sizes = sorted(poses), links.gather(graph.sizes).astype(float)
+    bearings, noise = links.gather(graph.bearings).astype(float), sizes + np.quantile(sizes, 0.1)
+    stacked, free = Pose.stack([poses[view] for view in views]), ~np.isin(views, list(fixed))
+    adjusted = adjust(stacked, free, points, links.track, np.searchsorted(views, links.view), bearings, noise)
+    return {view: adjusted[row] for row, view in enumerate(views)}, points
+
+
+def _thin(matches: Matches, most: int) -> Matches:
+    """At most `most` matches a pair. All pairs prefer the same long tracks, so the thinned ones still chain."""
+    links = link(matches)
+    lengths = np.bincount(links.track, alone_in_view(links.track, links.view))
+    priority = np.minimum(lengths, 5) + 2 * np.random.default_rng(0).random(len(lengths))
+    return {
+        views: pairs[np.argsort(-priority[links.tracks_of(views[0], pairs[:, 0])])[:most]]
+        for views, pairs in matches.items()
+    }
+
+
+def _map(graph: MatchGraph, fixed: dict[int, Pose], options: Register) -> dict[int, Pose]:
+    thinned = _thin(graph.matches, options.matches_per_pair)
+    with tempfile.TemporaryDirectory(prefix="panorai-graph-") as name:
+        folder = Path(name)
+        images = _write_database(folder / "database.db", graph, thinned)
+        if fixed:
+            _seed_model(graph, link(thinned), images, fixed, np.radians(options.max_error_deg)).write(folder)
+        models = pycolmap.incremental_mapping(
+            folder / "database.db", folder, folder, _mapper_options(options, bool(fixed)), folder if fixed else ""
+        )
+    if not models:
+        return {}
+    best = max(models.values(), key=lambda model: model.num_reg_images())  # the first is often a stub
+    return {number - 1: colmap.pose_of(best.image(number)) for number in best.reg_image_ids()} | fixed
+
+
+def _write_database(path: Path, graph: MatchGraph, matches: Matches) -> dict[int, pycolmap.Image]:
+    images, camera = {}, colmap.sphere_camera()
+    with pycolmap.Database.open(path) as database, pycolmap.DatabaseTransaction(database):
+        database.write_camera(camera, use_camera_id=True)
+        rig = pycolmap.Rig(rig_id=1)
+        rig.add_ref_sensor(camera.sensor_id)
+        database.write_rig(rig, use_rig_id=True)
+        for view in sorted({view for views in matches for view in views}):
+            pixels = colmap.sphere_pixels(graph.bearings[view])
+            images[view] = pycolmap.Image(name=str(view), keypoints=pixels, camera_id=1, image_id=view + 1)
+            frame = pycolmap.Frame(frame_id=view + 1, rig_id=1)
+            frame.add_data_id(images[view].data_id)
+            database.write_image(images[view], use_image_id=True)
+            database.write_frame(frame, use_frame_id=True)
+            database.write_keypoints(view + 1, pixels.astype(np.float32))
+        for (a, b), pairs in matches.items():
+            geometry = pycolmap.TwoViewGeometry()
+            geometry.config = pycolmap.TwoViewGeometryConfiguration.CALIBRATED
+            geometry.inlier_matches = pairs.astype(np.uint32)
+            database.write_two_view_geometry(a + 1, b + 1, geometry)
+    return images
+
+
+def _seed_model(
+    graph: MatchGraph, links: Links, images: dict[int, pycolmap.Image], fixed: dict[int, Pose], max_error: float
+) -> pycolmap.Reconstruction:
+    model = pycolmap.Reconstruction()
+    model.add_camera_with_trivial_rig(colmap.sphere_camera())
+    for view in fixed.keys() & images.keys():
+        model.add_image_with_trivial_frame(images[view], colmap.cam_from_world(fixed[view]))
+    links, points = _points(graph, links, fixed, max_error)
+    tracks = [pycolmap.Track() for _ in points]
+    for track, view, keypoint in zip(links.track.tolist(), links.view.tolist(), links.keypoint.tolist(), strict=True):
+        tracks[track].add_element(view + 1, keypoint)
+    for point, observations in zip(points, tracks, strict=True):
+        model.add_point3D(point, observations)
+    return model
+
+
+def _mapper_options(options: Register, extend: bool) -> pycolmap.IncrementalPipelineOptions:
+    """One thread and a seed make it repeat. It refines little, as the final adjustment follows."""
+    pipeline = pycolmap.IncrementalPipelineOptions(
+        num_threads=1,
+        random_seed=0,
+        extract_colors=False,
+        min_model_size=2,
+        multiple_models=not extend,
+        fix_existing_frames=extend,
+        ba_local_max_refinements=1,
+        ba_local_max_num_iterations=5,
+        ba_global_max_refinements=1,
+        ba_global_max_num_iterations=10,
+        ba_global_function_tolerance=1e-3,
+        ba_global_frames_ratio=1.5,
+        ba_global_points_ratio=2.0,
+    )
+    pipeline.mapper.init_max_forward_motion = 1.0  # a panorama has no forward
+    pipeline.mapper.init_min_tri_angle = 4.0
+    pipeline.mapper.init_min_num_inliers = 60
+    pipeline.mapper.abs_pose_min_num_inliers = options.min_inliers
+    pipeline.mapper.filter_min_tri_angle = pipeline.triangulation.min_angle = 1.0
+    pipeline.triangulation.ignore_two_view_tracks = False  # between distant photos there is little else
+    return pipeline

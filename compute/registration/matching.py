@@ -1,0 +1,90 @@
+"""Matching two photos, and choosing which photos to match."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from panorai_graph.compute.registration.colmap import pycolmap
+from panorai_graph.compute.registration.keypoints import Keypoints
+from panorai_graph.geometry.sphere import dot, unit
+from panorai_graph.geometry.types import Array, Bools, Floats, Ints
+
+SIGNATURE_BITS = 6
+STILL = np.radians(0.25)  # a match that moved less is on the camera's own mount, or too far away to help
+BLOCK = 512  # rows of a similarity matrix at a time, to stay in cache
+
+
+def match(a: Keypoints, b: Keypoints, use_a: Bools, use_b: Bools, ratio: float) -> Ints:
+    """Keypoint numbers (M, 2) that are each other's nearest and pass Lowe's ratio test."""
+    found = [np.empty((0, 2), np.intp)]
+    for bright in (False, True):  # a dark blob never matches a bright one, which halves the work
+        rows, columns = np.flatnonzero(use_a & (a.bright == bright)), np.flatnonzero(use_b & (b.bright == bright))
+        if len(rows) and len(columns) > 1:
+            i, j = _mutual(a.descriptors[rows], b.descriptors[columns], ratio)
+            found.append(np.stack([rows[i], columns[j]], axis=1))
+    matches = np.concatenate(found)
+    moved: Ints = matches[dot(a.bearings[matches[:, 0]], b.bearings[matches[:, 1]]) < np.cos(STILL)]
+    return moved
+
+
+def verify(rays_a: Floats, rays_b: Floats, max_error: float, least: int) -> Bools:
+    """The matches that fit one relative pose; none if fewer than `least` do."""
+    if len(rays_a) >= least:
+        options = pycolmap.RANSACOptions(
+            max_error=max_error, min_inlier_ratio=0.2, confidence=0.999, min_num_trials=30, max_num_trials=1500, random_seed=0
+        )
+        found = pycolmap.estimate_relative_pose(unit(rays_a.astype(float)), unit(rays_b.astype(float)), options)
+        if found and found["num_inliers"] >= least:
+            return np.asarray(found["inlier_mask"], bool).ravel()
+    return np.zeros(len(rays_a), bool)
+
+
+def signature(descriptors: Array) -> Array:
+    """A VLAD vector (int8) over fixed random cells. It needs no trained vocabulary, so it never goes stale."""
+    centred = descriptors.astype(np.float32).reshape(-1, 16, 8)
+    # Taking out each angle's and each cell's mean leaves what differs between keypoints.
+    centred = centred - centred.mean(1, keepdims=True)
+    centred = unit((centred - centred.mean(2, keepdims=True)).reshape(-1, 128))
+    planes = np.random.RandomState(0).standard_normal((128, SIGNATURE_BITS))  # the one generator with a frozen stream
+    cell = (centred @ planes > 0) @ (1 << np.arange(SIGNATURE_BITS))
+    sums = (cell == np.arange(1 << SIGNATURE_BITS)[:, None]).astype(np.float32) @ centred
+    packed: Array = np.rint(127 * unit(sums)).astype(np.int8).ravel()
+    return packed
+
+
+def similar_pairs(signatures: Array, count: int, taken: set[tuple[int, int]]) -> set[tuple[int, int]]:
+    """For each photo, the `count` most similar ones that it is not paired with yet."""
+    # The mean of the first photos only, or each new photo would reshuffle every choice.
+    vectors = unit(signatures.astype(np.float32) - signatures[:32].mean(0, dtype=np.float32))
+    known = np.array([*taken, *((j, i) for i, j in taken), *((i, i) for i in range(len(vectors)))])
+    pairs = set()
+    for start in range(0, len(vectors), BLOCK):
+        likeness = vectors[start : start + BLOCK] @ vectors.T
+        here = known[(known[:, 0] >= start) & (known[:, 0] < start + BLOCK)]
+        likeness[here[:, 0] - start, here[:, 1]] = -np.inf
+        for row, best in enumerate(np.argsort(-likeness, kind="stable")[:, :count].tolist()):
+            pairs |= {(min(start + row, j), max(start + row, j)) for j in best if likeness[row, j] > -np.inf}
+    return pairs
+
+
+def near_pairs(centres: Floats, count: int) -> set[tuple[int, int]]:
+    """Each position with its `count` nearest."""
+    if len(centres) < 2:
+        return set()
+    nearest = KDTree(centres).query(centres, list(range(1, min(count + 1, len(centres)) + 1)))[1]
+    return {(min(i, j), max(i, j)) for i, row in enumerate(nearest.tolist()) for j in row if i != j}
+
+
+def _mutual(a: Array, b: Array, ratio: float) -> tuple[Ints, Ints]:
+    a, b = unit(a.astype(np.float32)), unit(b.astype(np.float32))
+    nearest, best, second = np.empty(len(a), np.intp), np.empty(len(a), np.float32), np.empty(len(a), np.float32)
+    column_best = np.full(len(b), -1, np.float32)
+    for start in range(0, len(a), BLOCK):
+        rows = slice(start, start + BLOCK)
+        cosines = a[rows] @ b.T
+        np.maximum(column_best, cosines.max(0), out=column_best)
+        nearest[rows] = cosines.argmax(1)
+        top = np.arange(len(cosines)), nearest[rows]
+        best[rows], cosines[top] = cosines[top], -1
+        second[rows] = cosines.max(1)
+    kept = np.flatnonzero((best >= column_best[nearest]) & (1 - best < ratio**2 * (1 - second)))
+    return kept, nearest[kept]

@@ -1,0 +1,104 @@
+"""`register`: a pose for each photo that came without one, or the reason why it has none."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from panorai_graph.compute.registration.frames import place_views
+from panorai_graph.compute.registration.stored_matches import StoredMatches, connected_pairs, read_matches
+from panorai_graph.compute.shots import shots_of
+from panorai_graph.compute.stage import Job, Result, Stage, Unit, content_hash, table_of
+from panorai_graph.errors import StageError
+from panorai_graph.formats.poses_and_tracks import POSE
+from panorai_graph.geometry.poses import Pose
+from panorai_graph.settings import Register, Settings
+from panorai_graph.store.snapshot import Row, Snapshot
+
+FEW_KEYPOINTS = 200
+MOST_LISTED = 20
+ADVICE = (
+    "Move 1 to 2 m between photos (up to 4 m outdoors) and do not just turn on the spot; keep textured things in "
+    "view, light them well, and add photos in doorways and other gaps."
+)
+
+log = logging.getLogger(__name__)
+
+
+def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
+    shots = shots_of(snapshot)
+    supplied = {row["view"]: row for row in snapshot.rows("FROM stored.poses WHERE stage_run IS NULL")}
+    loose = [name for name in shots if name not in supplied]
+    if not loose:
+        return
+    pairs = connected_pairs(snapshot)
+    # A pose holds for as long as the method that gave it, and the lens that it was given for.
+    method = [settings.groups()[stage].model_dump() for stage in ("features", "match", "register")]
+    bases = {name: content_hash([method, shots[name].camera_json]) for name in loose}
+
+    def prepare() -> Job:
+        earlier = [row for row in snapshot.rows("FROM stored.poses WHERE frame NOTNULL") if row["view"] in bases]
+        held = {row["view"]: row for row in earlier if row["basis"] == bases[row["view"]]}
+        former = {row["view"]: row for row in earlier if row["view"] not in held}
+        keypoints = snapshot.mapping("SELECT view, keypoints FROM stored.features")
+        stored = read_matches(snapshot, list(shots), pairs)
+        return partial(_register, stored, bases, supplied | held, former, keypoints, settings.register_)
+
+    reads = [bases, supplied, [pair["key"] for pair in pairs]]
+    yield Unit("site", reads, [f"run:{pair['stage_run']}" for pair in pairs], prepare)
+
+
+def _register(
+    stored: StoredMatches,
+    bases: dict[str, str],
+    fixed: dict[str, Row],
+    former: dict[str, Row],
+    keypoints: dict[str, int],
+    options: Register,
+) -> Result:
+    def numbered(rows: dict[str, Row]) -> dict[int, tuple[str, Pose]]:
+        found = ((view, rows[name]) for view, name in enumerate(stored.names) if name in rows)
+        return {view: (row["frame"], Pose.from_rows(np.array([row[k] for k in POSE]))) for view, row in found}
+
+    placed = place_views(stored.graph(), numbered(fixed), numbered(former), options)
+    partners = Counter(view for pair in stored.matches for view in pair)
+    rows = []
+    for view, name in enumerate(stored.names):
+        if name not in bases:
+            continue
+        if name in fixed:
+            rows.append(fixed[name])  # as it was, to the last bit
+        elif view in placed:
+            frame, pose = placed[view]
+            rows.append({"view": name, "frame": frame, "basis": bases[name], **dict(zip(POSE, pose.rows(), strict=True))})
+        else:
+            rows.append({"view": name, "reason": _reason(keypoints.get(name, 0), partners[view])})
+    return Result({"poses": table_of("poses", rows)})
+
+
+def _reason(keypoints: int, partners: int) -> str:
+    if keypoints < FEW_KEYPOINTS:
+        return f"only {keypoints} keypoints: it is blank, dark or blurred"
+    if not partners:
+        return "it shares too little with any other photo, or repeats one from the same spot"
+    return f"it matches {partners} other photos, but too weakly or from the same spot"
+
+
+def _check(snapshot: Snapshot) -> None:
+    views = snapshot.rows("SELECT name, frame, reason FROM views ORDER BY name")
+    if not views:
+        raise StageError(f"{snapshot.root} has no views. Ingest photos first.")
+    failed = [f"\n  {view['name']}: {view['reason']}" for view in views if not view["frame"]]
+    listing = "".join(failed[:MOST_LISTED]) + ("\n  … the table `views` has the rest" if failed[MOST_LISTED:] else "")
+    summary = f"{len(views) - len(failed)} of {len(views)} views registered"
+    if len(views) - len(failed) < 2:
+        raise StageError(f"{summary}, and objects need two.{listing}\n{ADVICE}")
+    if failed:
+        log.warning("%s. Left out:%s", summary, listing)
+    if len(frames := {view["frame"] for view in views} - {None}) > 1:
+        log.warning("The photos form %d walks that do not connect. Each has its own frame and objects.", len(frames))
+
+
+REGISTER = Stage("register", 1, ("match",), _plan, check=_check)

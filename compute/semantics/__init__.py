@@ -1,0 +1,1 @@
+"""Class evidence over the sphere."""

@@ -1,0 +1,81 @@
+"""What a stage declares: its units, what each reads, and the function that computes it."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import ParamSpec
+
+import pyarrow as pa
+
+from panorai_graph.settings import Settings
+from panorai_graph.store.blobs import Blob
+from panorai_graph.store.schema import TABLES
+from panorai_graph.store.snapshot import Row, Snapshot
+
+P = ParamSpec("P")
+
+
+@dataclass(frozen=True)
+class Result:
+    """Rows by table, and the blobs that they name. Workers return it; only the runner writes."""
+
+    rows: dict[str, pa.Table]
+    blobs: list[Blob] = field(default_factory=list)
+
+    def digest(self) -> str:
+        total = hashlib.sha256()
+        for name, table in sorted(self.rows.items()):
+            total.update(name.encode())
+            for batch in table.combine_chunks().to_batches():
+                total.update(batch.serialize())
+        return total.hexdigest()[:32]
+
+
+Job = Callable[[], Result]
+
+
+@dataclass(frozen=True)
+class Unit:
+    name: str
+    reads: object  # JSON that changes whenever the content of an input does
+    inputs: list[str]  # the nodes read, for lineage
+    prepare: Callable[[], Job]  # called only when stale; may query the snapshot, which the job itself may not
+    model: str | None = None
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    version: int  # raise it when the same inputs would give another result
+    needs: tuple[str, ...]
+    plan: Callable[[Snapshot, Settings], Iterable[Unit]]
+    parallel: bool = True  # False when one unit uses every core itself
+    check: Callable[[Snapshot], None] | None = None  # after its last commit; may stop the run
+
+    def parameters(self, settings: Settings) -> str:
+        """A stage's parameters are the settings under its name."""
+        return json.dumps(settings.groups()[self.name].model_dump(), sort_keys=True)
+
+    def key(self, unit: Unit, parameters: str) -> str:
+        return content_hash([self.version, parameters, unit.model, unit.reads])
+
+
+def ready(function: Callable[P, Result], *args: P.args, **kwargs: P.kwargs) -> Callable[[], Job]:
+    """The `prepare` of a unit that needs nothing more from the snapshot."""
+    return lambda: partial(function, *args, **kwargs)
+
+
+def content_hash(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def table_of(table: str, rows: list[Row]) -> pa.Table:
+    """Rows for a stored table. The commit fills in the run and the version."""
+    return pa.Table.from_pylist(rows, pa.schema(f for f in TABLES[table].arrow if f.name not in ("stage_run", "version")))
+
+
+def digests(snapshot: Snapshot, stage: str) -> dict[str, str]:
+    """The hash of each of a stage's live results, by run id."""
+    return snapshot.mapping("SELECT id, digest FROM stage_runs WHERE stage = ?", stage)

@@ -1,0 +1,1 @@
+"""What a person brings, into the graph."""

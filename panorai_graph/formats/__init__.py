@@ -1,0 +1,1 @@
+"""Files to plain records. Input is checked here, where it enters."""

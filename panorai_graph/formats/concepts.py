@@ -1,0 +1,83 @@
+"""Concepts: fixed, weighted proxies among the channels of a CAM."""
+
+import math
+import tomllib
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from panorai_graph.errors import InputError, suggest
+from panorai_graph.formats.text import read_text
+
+BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parent / "vocabularies").glob("*.toml"))}
+DEFAULT = "industrial"
+
+
+@dataclass(frozen=True)
+class Concept:
+    id: str
+    name: str
+    proxies: list[str]
+    weights: list[float]  # sum to 1
+
+
+def read_concepts(source: str | Path) -> list[Concept]:
+    """From a TOML file, or a built-in vocabulary by name."""
+    path = Path(source) if Path(source).is_file() else BUILT_IN.get(str(source))
+    if path is None:
+        raise InputError(f"{source} is neither a file nor a built-in vocabulary. {suggest(str(source), BUILT_IN)}")
+    try:
+        entries = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from error
+    if not entries:
+        raise InputError(f"{path} names no concept. Write [vessel], and under it proxies = {{ barrel = 1.0 }}.")
+    return [_concept(f"{path}, [{name}]", name, entry) for name, entry in sorted(entries.items())]
+
+
+def channels_for(proxy: str, channels: Sequence[str]) -> list[int]:
+    """The channels that a proxy names: in full, or else by first synonym, or else by any ("refrigerator, icebox")."""
+    if proxy in channels:
+        return [number for number, channel in enumerate(channels) if channel == proxy]
+    return next((tier[_plain(proxy)] for tier in _synonyms(tuple(channels)) if _plain(proxy) in tier), [])
+
+
+def check_proxies(concepts: Iterable[Concept], channels: Sequence[str], origin: str) -> None:
+    for concept in concepts:
+        for proxy in concept.proxies:
+            if not channels_for(proxy, channels):
+                known = _synonyms(tuple(channels))[-1]
+                raise InputError(f"{origin}: no evidence offers {proxy!r}, a proxy of [{concept.id}]. {suggest(proxy, known)}")
+
+
+def _plain(name: str) -> str:
+    return " ".join(name.replace("_", " ").lower().split())
+
+
+@lru_cache(maxsize=8)
+def _synonyms(channels: tuple[str, ...]) -> tuple[dict[str, list[int]], ...]:
+    first, every = defaultdict(list), defaultdict(list)
+    for number, channel in enumerate(channels):
+        names = [_plain(name) for name in channel.split(",")]
+        first[names[0]].append(number)
+        for name in dict.fromkeys(names):
+            every[name].append(number)
+    return dict(first), dict(every)
+
+
+def _concept(where: str, name: str, entry: object) -> Concept:
+    example = 'Write proxies = { barrel = 0.5, "milk can" = 0.5 }.'
+    if not isinstance(entry, dict) or not name.strip():
+        raise InputError(f"{where}: a concept is a named table, such as [vessel]. {example}")
+    for key in entry.keys() - {"name", "proxies"}:
+        raise InputError(f"{where}: unknown key {key!r}. {suggest(key, ['name', 'proxies'])}")
+    proxies = entry.get("proxies")
+    if not isinstance(proxies, dict) or not proxies:
+        raise InputError(f"{where}: proxies is missing, or not a table. {example}")
+    for proxy, weight in proxies.items():
+        if type(weight) not in (int, float) or not 0 < weight < math.inf:
+            raise InputError(f"{where}: the weight of {proxy!r} is {weight!r}, not a positive number. {example}")
+    weights = [proxies[proxy] / math.fsum(proxies.values()) for proxy in sorted(proxies)]
+    return Concept(name, str(entry.get("name", name)), sorted(proxies), weights)

@@ -1,0 +1,41 @@
+"""Pretrained models, by hub name or folder."""
+
+import hashlib
+import json
+from pathlib import Path
+
+from panorai_graph.errors import StageError
+from panorai_graph.formats.text import read_text
+
+
+def model_file(model: str, name: str) -> Path:
+    """One file of a model. The cache comes first: no network is needed twice, and the revision stays put."""
+    if Path(model).is_dir():
+        if not Path(model, name).is_file():
+            raise StageError(f"{model} lacks {name}. Name a folder that transformers' save_pretrained wrote.")
+        return Path(model, name)
+    import huggingface_hub  # slow to load
+
+    cached = huggingface_hub.try_to_load_from_cache(model, name) if model.count("/") == 1 and model[0] not in "./" else None
+    try:
+        return Path(cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(model, name))
+    except (OSError, ValueError) as error:
+        raise StageError(
+            f"The model {model} is not a folder and cannot be downloaded ({type(error).__name__}). "
+            "Check its name and the network, or name a folder with --set cams.model=FOLDER."
+        ) from error
+
+
+def revision(model: str) -> str:
+    """The model's name, with its hub commit or a hash of its folder's weights."""
+    if not Path(model).is_dir():
+        return f"{model}@{model_file(model, 'config.json').parent.name}"
+    with model_file(model, "model.safetensors").open("rb") as weights:
+        return f"{Path(model).name}@{hashlib.file_digest(weights, 'sha256').hexdigest()[:40]}"
+
+
+def class_names(model: str) -> list[str]:
+    labels = json.loads(read_text(model_file(model, "config.json"))).get("id2label")
+    if not labels:
+        raise StageError(f"The model {model} names no classes. Choose an image classifier.")
+    return [labels[str(number)] for number in range(len(labels))]

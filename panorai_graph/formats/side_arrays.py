@@ -1,0 +1,72 @@
+"""Per-view side files: CAMs, depth and masks. Each gives named arrays, among them `support` (H, W)."""
+
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from panorai_graph.errors import InputError
+from panorai_graph.formats import photos
+from panorai_graph.geometry.types import Array, Bools
+
+MOST_BYTES = 4 << 30
+
+
+def read_cams(path: Path) -> dict[str, Array]:
+    scores, channels, support = _bundle(path, "scores", "channels", "support")
+    support = _support(path, support)
+    if channels.ndim != 1 or channels.dtype.kind not in "US" or len(set(channels)) != len(channels) or not all(channels):
+        raise InputError(f"{path}: channels must be a list of distinct names.")
+    if scores.shape != (len(channels), *support.shape) or scores.dtype.kind not in "fiub" or not scores.size:
+        raise InputError(f"{path}: scores is {scores.shape}; it must be numbers, (channels, H, W) = {(len(channels), *support.shape)}.")
+    scores = np.where(support, scores, 0).astype(np.float32)
+    if not (scores.min() >= -1e-3 and scores.max() <= 1 + 1e-3):
+        raise InputError(f"{path}: scores run from {scores.min():g} to {scores.max():g}. Under support they must be in [0, 1].")
+    names = channels if channels.dtype.kind == "U" else np.strings.decode(channels, errors="replace")
+    # 8 bits resolve far more than any threshold needs, at a quarter of the size.
+    return {"scores": np.rint(scores * 255).astype(np.uint8), "channels": names, "support": support}
+
+
+def read_depth(path: Path) -> dict[str, Array]:
+    ranges, support = _bundle(path, "range", "support")
+    support = _support(path, support)
+    if ranges.shape != support.shape or ranges.dtype.kind not in "fiu":
+        raise InputError(f"{path}: range is {ranges.shape}; it must be numbers with the shape of support, {support.shape}.")
+    ranges = np.where(support, ranges, 0).astype(np.float32)
+    if bad := int((support & ~(np.isfinite(ranges) & (ranges > 0))).sum()):
+        raise InputError(f"{path}: {bad} supported pixels have no positive, finite range. Set support to False there.")
+    return {"range": ranges, "support": support}
+
+
+def read_mask(path: Path) -> dict[str, Array]:
+    """White, or True, is the scene; black or transparent is left out."""
+    if path.suffix.lower() == ".npz":
+        support = _support(path, *_bundle(path, "support"))
+    else:
+        with photos.opened(path) as image:
+            grey, opaque = photos.decode(image, *image.size, "L")
+        support = opaque & (grey > grey.max() // 2)  # also right for masks of 0 and 1
+    if not support.any():
+        raise InputError(f"{path} hides the whole photo. In a mask, white is the scene and black is left out.")
+    return {"support": support}
+
+
+def _support(path: Path, support: Array) -> Bools:
+    flags = support.dtype == bool or (support.dtype.kind in "fiu" and np.isin(support, (0, 1, 255)).all())
+    if support.ndim != 2 or not support.size or not flags:
+        raise InputError(f"{path}: support is {support.dtype} {support.shape}; it must be bool (H, W).")
+    return support.astype(bool)
+
+
+def _bundle(path: Path, *keys: str) -> list[Array]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > MOST_BYTES:
+                raise InputError(f"{path} unpacks to more than {MOST_BYTES >> 30} GiB. Scale it down.")
+        with np.load(path, allow_pickle=False) as bundle:
+            if missing := [key for key in keys if key not in bundle]:
+                raise InputError(f"{path} lacks {', '.join(missing)}. It must hold {', '.join(keys)}.")
+            return [bundle[key] for key in keys]
+    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path} cannot be read: {error}. Save plain arrays, not objects, with numpy.savez.") from error

@@ -1,0 +1,1 @@
+"""Sphere, cameras, poses, windows and triangulation, on arrays alone. Conventions: docs/geometry.md."""

@@ -1,0 +1,52 @@
+"""Values on a camera's pixels, read by bearing."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from panorai_graph.geometry.cameras import Camera
+from panorai_graph.geometry.types import Array, Bools, Floats
+
+
+@dataclass(frozen=True)
+class Raster:
+    """`values` (H, W, ...) seen through `camera`. Only `support` (H, W) says which are valid."""
+
+    camera: Camera
+    values: Array
+    support: Bools
+
+    def nearest(self, bearings: Floats) -> tuple[Array, Bools]:
+        """The values of the pixels that unit bearings (..., 3) fall in, and whether each is valid."""
+        pixels, inside = self.camera.pixels(bearings)
+        column = np.clip(pixels[..., 0], 0, self.camera.width - 1).astype(np.intp)
+        row = np.clip(pixels[..., 1], 0, self.camera.height - 1).astype(np.intp)
+        return self.values[row, column], inside & self.support[row, column]
+
+    def warp(self, bearings: Floats) -> tuple[Array, Bools]:
+        """Bilinear values on a grid of unit bearings (H', W', 3), continuous over the seam, and their support."""
+        import cv2  # slow to load, and queries never warp
+
+        pixels, inside = self.camera.pixels(bearings)
+        # OpenCV puts the first pixel's centre at 0. Clamping keeps its wrap-around to the seam alone.
+        x = (pixels[..., 0] - 0.5).astype(np.float32)
+        y = np.clip(pixels[..., 1] - 0.5, 0, self.camera.height - 1).astype(np.float32)
+        if not self.camera.wraps:
+            x = np.clip(x, 0, self.camera.width - 1)
+        values = cv2.remap(self.values, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
+        valid = cv2.remap(self.support.view(np.uint8), x, y, cv2.INTER_NEAREST, borderMode=cv2.BORDER_WRAP)
+        return values, inside & (valid > 0)
+
+    def onto(self, camera: Camera) -> "Raster":
+        """The same scene through another camera with the same axes. Shrink first if that one is much coarser."""
+        values, support = self.warp(grid_of(camera))
+        return Raster(camera, values, support & camera.support())
+
+
+@lru_cache(maxsize=8)
+def grid_of(camera: Camera) -> Floats:
+    """`camera.grid()` in float32, shared between calls and so read-only."""
+    grid = camera.grid().astype(np.float32)
+    grid.flags.writeable = False
+    return grid

@@ -1,0 +1,127 @@
+"""Every threshold, under the name of the stage that uses it. None depends on a frame's unit."""
+
+import json
+from collections.abc import Mapping
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from panorai_graph.errors import InputError, suggest
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Degrees = Annotated[float, Field(gt=0, le=90)]
+Count = Annotated[int, Field(ge=1, le=100_000)]
+
+
+class Group(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class Features(Group):
+    megapixels: Annotated[float, Field(ge=0.1, le=50)] = 3.7
+    """Larger photos are shrunk to this before keypoints are sought."""
+    keypoints: Count = 6000
+    """Most keypoints a photo."""
+    min_contrast: Share = 0.002
+    """Least difference-of-Gaussian response, where white is 1."""
+
+
+class Mount(Group):
+    agreement: Share = 0.4
+    """Share of a patch's edges that must stay put for it to count as fixed to the camera. 1 turns the mask off."""
+    margin_deg: Degrees = 1.5
+    """Added around the mount."""
+    photos: Count = 12
+    """Most photos to learn it from."""
+    frozen_at: Count = 8
+    """Once learnt from this many photos, new ones do not change it."""
+
+
+class Match(Group):
+    sequence: Annotated[int, Field(ge=0)] = 3
+    """Each photo is matched with this many that follow it."""
+    similar: Annotated[int, Field(ge=0)] = 1
+    """And with this many others that look most like it."""
+    nearest: Count = 6
+    """With supplied poses, instead with this many nearest."""
+    ratio: Share = 0.85
+    """Lowe's ratio of the nearest descriptor distance to the second."""
+    max_error_deg: Degrees = 0.2
+    """Largest epipolar error of a match; at least one pixel of the coarser photo."""
+    min_inliers: Annotated[int, Field(ge=8)] = 20
+    """Fewest matches that connect two photos."""
+
+
+class Register(Group):
+    matches_per_pair: Annotated[int, Field(ge=100)] = 250
+    """Matches given to the incremental mapper. The final adjustment uses all."""
+    min_inliers: Annotated[int, Field(ge=8)] = 20
+    """Fewest known points that place a photo."""
+    max_error_deg: Degrees = 0.3
+    """Largest angular error of an observation in the final adjustment."""
+
+
+class Triangulate(Group):
+    max_error_deg: Degrees = 2.0
+    """Largest angle between an observation and its point, with supplied poses or tracks."""
+    refined_error_deg: Degrees = 0.4
+    """The same for matches between views that were registered here."""
+    min_parallax_deg: Degrees = 0.5
+    """Tracks with less are dropped, and do not count against any pose."""
+    max_rejected: Share = 0.4
+    """A view whose observations are rejected more often than this is `pose_inconsistent`."""
+    min_checked: Count = 4
+    """Fewest observations on which a view can be found inconsistent."""
+    min_consistent: Share = 0.5
+    """With a smaller share of consistent views, the whole survey abstains."""
+
+
+class Cams(Group):
+    model: Annotated[str, Field(min_length=1)] = "microsoft/resnet-50"
+    """A convolutional image classifier, by hub name or folder."""
+
+
+class Hypotheses(Group):
+    pass
+
+
+class Reduction(Group):
+    pass
+
+
+class Settings(Group):
+    features: Features = Features()
+    mount: Mount = Mount()
+    match: Match = Match()
+    register_: Register = Field(Register(), alias="register")  # every class has a `register` already
+    triangulate: Triangulate = Triangulate()
+    cams: Cams = Cams()
+    hypotheses: Hypotheses = Hypotheses()
+    reduction: Reduction = Reduction()
+
+    def groups(self) -> dict[str, Group]:
+        return {field.alias or name: getattr(self, name) for name, field in Settings.model_fields.items()}
+
+    def flat(self) -> dict[str, object]:
+        """Values by `stage.name`."""
+        return {f"{stage}.{name}": value for stage, group in self.groups().items() for name, value in group}
+
+    def changed(self, values: Mapping[str, object]) -> "Settings":
+        """With these values by `stage.name`. Text is converted to each setting's type."""
+        nested = self.model_dump(by_alias=True)
+        for key, value in values.items():
+            if key not in self.flat():
+                raise InputError(f"{key!r} is not a setting. {suggest(key, self.flat())}")
+            stage, name = key.split(".")
+            nested[stage][name] = value
+        try:
+            return Settings.model_validate(nested)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise InputError(f"{'.'.join(map(str, fault['loc']))} cannot be {fault['input']!r}: {fault['msg']}.") from error
+
+
+def stored_settings(values: Mapping[str, str]) -> Settings:
+    """From a site's `settings` table. A key that this release no longer has must not lock the site."""
+    known = Settings().flat()
+    return Settings().changed({key: json.loads(value) for key, value in values.items() if key in known})

@@ -1,0 +1,182 @@
+"""`Site`, the public API. Ingest and compute are imported on use, so that a query loads nothing heavy."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from panorai_graph.errors import InputError, SiteError, StageError, suggest
+from panorai_graph.geometry.types import Bools, Floats
+from panorai_graph.queries import graph, register
+from panorai_graph.store.guard import run_query
+from panorai_graph.store.snapshot import Snapshot
+from panorai_graph.store.store import Store
+from panorai_graph.store.verify import verify
+
+if TYPE_CHECKING:
+    import networkx
+
+File = str | PathLike[str]
+Progress = Callable[[str, int, int], None]
+
+
+@dataclass(frozen=True)
+class Depth:
+    """Radial `range` (H, W) as it was supplied, valid only where `support` (H, W) is True."""
+
+    range: Floats
+    support: Bools
+
+
+def open(path: File, *, create: bool = False) -> "Site":
+    """Open a site. With `create`, start one if the folder is missing or empty."""
+    return Site(Store(Path(path), create=create))
+
+
+class Site:
+    """A folder holding a versioned graph. Each call sees the newest version, unless the site came from `at`."""
+
+    def __init__(self, store: Store, version: int | None = None) -> None:
+        self._store, self._version = store, version
+
+    def __repr__(self) -> str:
+        return f"<Site {self.path} at version {self.version}>"
+
+    @property
+    def path(self) -> Path:
+        return self._store.root
+
+    @property
+    def version(self) -> int:
+        return self._store.head() if self._version is None else self._version
+
+    def at(self, version: int) -> "Site":
+        """The site as it was after that commit, read-only."""
+        return Site(self._store, self._store.snapshot(version).version)
+
+    def ingest(
+        self,
+        *sources: File | Sequence[File],
+        concepts: File | None = None,
+        survey: str | None = None,
+        poses: File | None = None,
+        tracks: File | None = None,
+        cams: File | None = None,
+        depth: File | None = None,
+        masks: File | None = None,
+        camera: str | None = None,
+        units: str | None = None,
+    ) -> pa.Table:
+        """Add photos (folders or files) and side data in one commit, or change nothing. See docs/inputs.md."""
+        from panorai_graph.ingest.scans import Request, ingest
+
+        files = {"poses": poses, "tracks": tracks, "cams": cams, "depth": depth, "masks": masks}
+        request = Request(
+            [Path(path) for source in sources for path in ([source] if isinstance(source, str | PathLike) else source)],
+            concepts=None if concepts is None else Path(concepts),
+            survey=survey,
+            camera=camera,
+            units=units,
+            **{name: Path(path) for name, path in files.items() if path is not None},
+        )
+        return ingest(self._writable(), request, self._model_classes)
+
+    def run(
+        self,
+        *stages: str | Sequence[str],
+        settings: Mapping[str, object] | None = None,
+        dry_run: bool = False,
+        progress: Progress | None = None,
+    ) -> pa.Table:
+        """Compute what is stale in these stages (default: all) and in those they need.
+
+        `settings`, such as {"features.keypoints": 8000}, are remembered. `progress` is called with the stage, the units
+        done and the units to do. Rows: stage, units, computed, seconds.
+        """
+        from panorai_graph.compute import pipeline
+
+        names = [name for stage in stages for name in ([stage] if isinstance(stage, str) else stage)]
+        if dry_run:
+            return pipeline.preview(self._snapshot(), names, settings or {})
+        return pipeline.run(self._writable(), names, settings or {}, progress or (lambda *_: None))
+
+    def map(self, *sources: File | Sequence[File], **options: File | None) -> pa.Table:
+        """`ingest` with these options, then `run`, then `objects`."""
+        self.ingest(*sources, **options)  # type: ignore[arg-type]
+        self.run()
+        return self.objects()
+
+    def objects(self, concept: str | None = None, state: str | None = None) -> pa.Table:
+        """The asset register, confirmed objects first."""
+        return register.objects(self._snapshot(), concept, state)
+
+    def views(self, target: str, *, every: bool = False) -> pa.Table:
+        """The views that confirm an object or a concept's objects, best first. With `every`, all verdicts."""
+        return register.views(self._snapshot(), target, every)
+
+    def sql(self, query: str, *parameters: object) -> pa.Table:
+        """One read-only DuckDB statement, with a `?` for each parameter."""
+        return run_query(self._snapshot(), query, *parameters)
+
+    def status(self) -> pa.Table:
+        """Rows: stage, units, stale, waits_for."""
+        rows = self.run(dry_run=True).drop_columns("seconds")
+        return rows.rename_columns({"computed": "stale"})
+
+    def settings(self) -> dict[str, object]:
+        """Every setting's value in this site."""
+        from panorai_graph.compute.pipeline import settings_of
+
+        return settings_of(self._snapshot()).flat()
+
+    def history(self, node: str | None = None) -> pa.Table:
+        """The commits or, given an object, its lifecycle events."""
+        if node is None:
+            return self.sql("FROM commits ORDER BY version")
+        events = self.sql("FROM events WHERE node = ? ORDER BY version", node)
+        if not len(events):
+            raise InputError(f"{node!r} was never an object. {suggest(node, self._snapshot().column('SELECT node FROM events'))}")
+        return events
+
+    def diff(self, before: int, after: int | None = None, *, kinds: Sequence[str] | None = None) -> pa.Table:
+        """Nodes that differ between two versions. Tracks, runs and hypotheses count only when `kinds` names them."""
+        newer = self._snapshot() if after is None else self._store.snapshot(after)
+        return graph.diff(self._store.snapshot(before), newer, kinds)
+
+    def lineage(self, node: str) -> pa.Table:
+        """The stage runs, with their parameters, and the models, concepts and views behind a node."""
+        return graph.lineage(self._snapshot(), node)
+
+    def to_networkx(self, kinds: Sequence[str] | None = None) -> "networkx.MultiDiGraph":
+        """`nodes` and `edges` as a graph, or only the nodes of some kinds and the edges among them."""
+        return graph.to_networkx(self._snapshot(), kinds)
+
+    def depth(self, view: str) -> Depth:
+        snapshot = self._snapshot()
+        maps = snapshot.mapping("SELECT view, arrays FROM depths")
+        if view not in maps:
+            raise InputError(f"{view!r} is not a view with depth; `ingest --depth` supplies it. {suggest(view, maps)}")
+        return Depth(*snapshot.blobs.arrays(maps[view], "range", "support"))
+
+    def verify(self) -> pa.Table:
+        """Rows (file, problem) for each missing or altered file; none when the site is sound."""
+        return verify(self.path)
+
+    def _snapshot(self) -> Snapshot:
+        return self._store.snapshot(self._version)
+
+    def _writable(self) -> Store:
+        if self._version is not None:
+            raise SiteError(f"Version {self._version} of {self.path} is read-only. Open the site without `at` to change it.")
+        return self._store
+
+    def _model_classes(self) -> list[str] | None:
+        from panorai_graph.formats.models import class_names
+
+        try:
+            return class_names(str(self.settings()["cams.model"]))
+        except StageError:
+            return None  # ingest works without a network; `run` checks the proxies again

@@ -1,0 +1,100 @@
+"""One atomic change to a site."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+import pyarrow as pa
+
+from panorai_graph.store.blobs import Blob, Blobs, sync_folder, write_durably
+from panorai_graph.store.catalog import Catalog
+from panorai_graph.store.files import compact, write_file
+from panorai_graph.store.schema import INT, TABLES, TEXT
+from panorai_graph.store.snapshot import Row, Snapshot
+
+
+class Staging:
+    """Blobs on their way into a site. They are written before the lock is taken, and vanish if nothing commits."""
+
+    def __init__(self, folder: Path, blobs: Blobs) -> None:
+        self._folder, self._blobs = folder, blobs
+
+    def add(self, blob: Blob) -> str:
+        if not self._blobs.place(blob.name).exists():
+            write_durably(self._folder / blob.name, blob.data)
+        return blob.name
+
+    def publish(self) -> None:
+        folders = set()
+        for path in list(self._folder.iterdir()):
+            place = self._blobs.place(path.name)
+            place.parent.mkdir(parents=True, exist_ok=True)
+            path.replace(place)
+            folders |= {place.parent, self._blobs.folder}
+        for folder in folders:
+            sync_folder(folder)
+
+
+class Commit:
+    """Rows to add and end. `before` is the newest version, and stays so while the commit is open."""
+
+    def __init__(self, before: Snapshot) -> None:
+        self.before, self.version = before, before.version + 1
+        self.message = ""
+        self._rows: dict[str, list[pa.Table]] = defaultdict(list)
+        self._ended: list[str] = []
+
+    @property
+    def changed(self) -> bool:
+        return bool(self._rows or self._ended)
+
+    def put(self, table: str, rows: list[Row]) -> int:
+        """Add or replace entities by their key, skipping those that are there already. Returns how many changed."""
+        if not rows:
+            return 0
+        key, schema = TABLES[table].key, TABLES[table].arrow
+        assert key is not None
+        live = self.before.rows(f'FROM stored.{table} WHERE "{key}" IN (SELECT unnest(?))', [row[key] for row in rows])
+        same = {row[key]: row for row in live if not row.get("stage_run")}
+        changed = [row for row in pa.Table.from_pylist(rows, schema).to_pylist() if same.get(row[key]) != row]
+        self.delete(table, [row[key] for row in changed if row[key] in same])
+        self._add(table, pa.Table.from_pylist(changed, schema), pa.array([f"{table}/{row[key]}" for row in changed], TEXT))
+        return len(changed)
+
+    def delete(self, table: str, keys: Iterable[str]) -> None:
+        self._ended += [f"{table}/{key}" for key in keys]
+
+    def add(self, table: str, rows: pa.Table, run: str | None = None) -> None:
+        """Add rows that end with their stage run or, without one, never. Columns left out are NULL."""
+        given = {"stage_run": run, "version": self.version}
+        columns = [
+            rows[field.name] if field.name in rows.column_names else pa.repeat(pa.scalar(given.get(field.name), field.type), len(rows))
+            for field in TABLES[table].arrow
+        ]
+        self._add(table, pa.table(columns, schema=TABLES[table].arrow), pa.repeat(pa.scalar(run, TEXT), len(rows)))
+
+    def end_run(self, run: str) -> None:
+        """End the earlier rows of a stage run, in every table."""
+        self._ended.append(run)
+
+    def write(self, book: Catalog, kind: str, staging: Staging | None) -> None:
+        """Files reach the disk first; the catalog's own commit then makes them all visible at once."""
+        if not self.changed:
+            return
+        if self._ended:
+            ends = {"_key": pa.array(self._ended, TEXT), "_from": pa.array([self.version] * len(self._ended), INT)}
+            self._rows["tombstones"].append(pa.table(ends))
+        if staging:
+            staging.publish()
+        folder = self.before.root / "tables"
+        folder.mkdir(exist_ok=True)
+        for table, parts in self._rows.items():
+            book.add_file(write_file(folder, table, pa.concat_tables(parts), self.version))
+        sync_folder(folder)
+        book.add_commit(self.version, kind, self.message)
+        compact(folder, book)
+
+    def _add(self, table: str, rows: pa.Table, keys: pa.Array) -> None:
+        if len(rows):
+            since = pa.repeat(pa.scalar(self.version, INT), len(rows))
+            self._rows[table].append(rows.append_column("_key", keys).append_column("_from", since))

@@ -1,0 +1,42 @@
+"""Writing Parquet files, and merging small ones."""
+
+import hashlib
+import time
+import uuid
+from collections import defaultdict
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from panorai_graph.store.blobs import sync_folder, write_durably
+from panorai_graph.store.catalog import Catalog, File
+
+FILES_A_TIER = 32
+LARGE_BYTES = 8 << 20  # opening a file costs little beside reading this much, so it is merged no further
+GRACE_S = 3600  # a query that began before a merge may still open the merged files
+
+
+def write_file(folder: Path, table: str, rows: pa.Table, first_version: int, tier: int = 0) -> File:
+    sink = pa.BufferOutputStream()
+    pq.write_table(rows, sink, compression="zstd", row_group_size=1 << 17)
+    data = memoryview(sink.getvalue())
+    name = f"{table}-{first_version:06}-{uuid.uuid4().hex[:12]}.parquet"
+    write_durably(folder / name, data)
+    return File(name, table, first_version, tier, len(data), hashlib.sha256(data).hexdigest())
+
+
+def compact(folder: Path, book: Catalog) -> None:
+    """Merge each full tier of a table into one file of the next. Every row stays, and so does every version."""
+    tiers = defaultdict(list)
+    for file in book.files():
+        if file.bytes < LARGE_BYTES:
+            tiers[file.table, file.tier].append(file)
+    for (table, tier), files in tiers.items():
+        if len(files) >= FILES_A_TIER:
+            rows = pa.concat_tables(pq.ParquetFile(folder / file.name).read() for file in files)
+            book.add_file(write_file(folder, table, rows, files[0].first_version, tier + 1))
+            book.retire(files)
+            sync_folder(folder)
+    for name in book.forget_retired(time.time() - GRACE_S):
+        (folder / name).unlink(missing_ok=True)

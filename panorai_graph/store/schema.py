@@ -1,0 +1,267 @@
+"""The stored tables, declared once. Geometry in them is in its frame's own coordinates."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
+
+TEXT, INT, REAL, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
+TEXTS = pa.list_(TEXT)
+SUPPLIED = "supplied"  # the frame of supplied poses, and the source of supplied rasters
+
+
+@dataclass(frozen=True)
+class Column:
+    names: str  # one name, or several with the same type and meaning
+    type: pa.DataType
+    meaning: str
+    blob: bool = False  # holds the name of a file under blobs/
+
+
+@dataclass(frozen=True)
+class Table:
+    """A stage's rows are replaced together with their `stage_run`. Other rows are replaced by `key`, or never."""
+
+    meaning: str
+    columns: list[Column]
+    key: str | None = None
+
+    @cached_property
+    def arrow(self) -> pa.Schema:
+        return pa.schema([(name, column.type) for column in self.columns for name in column.names.split()])
+
+    @cached_property
+    def on_disk(self) -> pa.Schema:
+        return self.arrow.append(pa.field("_key", TEXT)).append(pa.field("_from", INT))
+
+
+RUN = Column("stage_run", TEXT, "The `stage_runs` row that made it; NULL when supplied.")
+VIEW = Column("view", TEXT, "The view's name.")
+FRAME = Column("frame", TEXT, "The frame that it stands in.")
+SURVEY = Column("survey", TEXT, "The visit that it belongs to.")
+GRID = Column("camera", TEXT, "The camera of its raster, as JSON.")
+
+# What a hypothesis claims. A sighting keeps its own copy, so objects stay whole while a run is between stages.
+CLAIM = [
+    Column("concept", TEXT, "What it is."),
+    FRAME,
+    SURVEY,
+    Column("state", TEXT, "`proposed`, `ambiguous` or `confirmed`."),
+    Column("score", REAL, "Mean concept score over the views that can judge it, 0 to 1."),
+    Column("x y z", REAL, "Centre of its box; NULL when only a bearing is known."),
+    Column("min_x min_y min_z max_x max_y max_z", REAL, "Box of its supporting points, not of the whole object."),
+    Column("view_count", INT, "Views that confirm it."),
+    Column("reasons", TEXTS, "Why it is not confirmed, as reason codes."),
+    Column("tracks", TEXTS, "Its supporting tracks."),
+]
+VERDICT = [
+    VIEW,
+    Column("verdict", TEXT, "`confirms`, `contradicts`, `occluded` or `unseen`."),
+    Column("score", REAL, "The view's concept score on it; NULL when the view cannot judge."),
+    Column("lon_deg lat_deg hfov_deg vfov_deg", REAL, "The gnomonic window that shows it, in the view's camera axes."),
+]
+
+TABLES = {
+    "settings": Table(
+        "Settings that differ from the defaults.",
+        [Column("key", TEXT, "Such as `features.keypoints`."), Column("value", TEXT, "As JSON.")],
+        key="key",
+    ),
+    "surveys": Table(
+        "Visits to the site.",
+        [
+            Column("name", TEXT, "Unique."),
+            Column("number", INT, "1 for the first visit ingested."),
+            Column("current", FLAG, "Whether an ingest without `--survey` adds to it."),
+        ],
+        key="name",
+    ),
+    "concepts": Table(
+        "What to look for.",
+        [
+            Column("id", TEXT, "Short name."),
+            Column("name", TEXT, "Display name."),
+            Column("proxies", TEXTS, "CAM channels that stand for it."),
+            Column("weights", pa.list_(REAL), "Of each proxy; they sum to 1."),
+            Column("chosen", FLAG, "Whether the user gave it; otherwise it is a default."),
+        ],
+        key="id",
+    ),
+    "placements": Table(
+        "Similarities from frames to site coordinates. A frame without one is scale-free and stays as it is.",
+        [
+            FRAME,
+            Column("metric", FLAG, "Whether the result is in metres."),
+            Column("scale", REAL, "Site units per frame unit."),
+            Column("qw qx qy qz", REAL, "Rotation, `site_from_frame`."),
+            Column("x y z", REAL, "The frame's origin in the site."),
+        ],
+        key="frame",
+    ),
+    "views": Table(
+        "Photos, and places from which evidence was supplied without one.",
+        [
+            Column("name", TEXT, "Path under its source; unique, prefixed with the source folder on a clash."),
+            SURVEY,
+            Column("source", TEXT, "Name of the folder that it came from."),
+            Column("path", TEXT, "Path under that folder."),
+            Column("taken", TEXT, "EXIF time."),
+            Column("camera", TEXT, "Its camera, as JSON."),
+            Column("photo", TEXT, "The file as it came.", blob=True),
+            Column("mask", TEXT, "Supplied mask: `support`.", blob=True),
+            Column("mask_camera", TEXT, "The camera of the mask's raster."),
+        ],
+        key="name",
+    ),
+    "poses": Table(
+        "Supplied and registered poses, and why the other photos have none.",
+        [
+            VIEW,
+            FRAME,
+            Column("x y z", REAL, "Camera centre."),
+            Column("qw qx qy qz", REAL, "`world_from_cam`."),
+            Column("reason", TEXT, "Why the view has no pose."),
+            Column("basis", TEXT, "Hash of the settings and the camera that it was registered with."),
+            RUN,
+        ],
+        key="view",
+    ),
+    "supplied_tracks": Table(
+        "Supplied bearings, before triangulation.",
+        [VIEW, Column("arrays", TEXT, "`tracks` and `bearings`.", blob=True)],
+        key="view",
+    ),
+    "features": Table(
+        "Keypoints of each photo.",
+        [
+            VIEW,
+            Column("keypoints", INT, "How many."),
+            Column("arrays", TEXT, "`bearings`, `sizes`, `bright`, `descriptors` and `thumbnail`.", blob=True),
+            Column("signature", pa.binary(), "The whole photo in a few int8, to find similar ones."),
+            RUN,
+        ],
+    ),
+    "mounts": Table(
+        "What is fixed to each camera of a survey.",
+        [
+            SURVEY,
+            Column("camera", TEXT, "As in `views`."),
+            Column("views", TEXTS, "The photos that it was learnt from."),
+            Column("share", REAL, "Share of the sphere that it hides."),
+            Column("mask", TEXT, "`support`; NULL when nothing was found.", blob=True),
+            Column("mask_camera", TEXT, "The camera of the mask's raster."),
+            RUN,
+        ],
+    ),
+    "pairs": Table(
+        "Pairs of photos that were matched.",
+        [
+            Column("view_a view_b", TEXT, "The two views."),
+            Column("inliers", INT, "Matches that fit one relative pose."),
+            Column("keypoints_a keypoints_b", pa.list_(pa.int32()), "Those matches, as keypoint numbers."),
+            RUN,
+        ],
+    ),
+    "pose_checks": Table(
+        "The pose gate's finding for each view with a pose.",
+        [
+            VIEW,
+            Column("consistent", FLAG, "Whether later stages may use the view."),
+            Column("checked rejected", INT, "Observations that could test the pose, and those that failed."),
+            RUN,
+        ],
+    ),
+    "tracks": Table(
+        "Points that several views observe.",
+        [
+            Column("id", TEXT, "Supplied, or made from its first keypoint."),
+            FRAME,
+            SURVEY,
+            Column("x y z", REAL, "Position."),
+            Column("view_count", INT, "Inlier observations."),
+            Column("parallax_deg", REAL, "Widest angle between its lines of sight."),
+            Column("error_deg", REAL, "Largest angle between a ray and the point."),
+            Column("source", TEXT, "`refined` if bundle adjustment tied it to its poses, else `bearings`."),
+            RUN,
+        ],
+    ),
+    "observations": Table(
+        "Inlier observations of tracks.",
+        [
+            Column("track", TEXT, "The track's id."),
+            VIEW,
+            Column("bx by bz", REAL, "Unit bearing in camera axes."),
+            Column("error_deg", REAL, "Angle between the bearing and the track's point."),
+            RUN,
+        ],
+    ),
+    "cams": Table(
+        "Class activation maps, one stack a view. A supplied one wins.",
+        [
+            VIEW,
+            Column("source", TEXT, "`supplied`, or the model and its revision."),
+            GRID,
+            Column("channels", TEXTS, "The classes that it scores."),
+            Column("arrays", TEXT, "`support`, `scores` and, when only the best are kept, `classes`.", blob=True),
+            RUN,
+        ],
+        key="view",
+    ),
+    "depths": Table(
+        "Radial range maps.",
+        [
+            VIEW,
+            Column("source", TEXT, "`supplied`."),
+            GRID,
+            Column("arrays", TEXT, "`range` and `support`.", blob=True),
+            RUN,
+        ],
+        key="view",
+    ),
+    "hypotheses": Table(
+        "What one survey's evidence says stands somewhere.",
+        [Column("id", TEXT, "A hash of its concept and tracks."), *CLAIM, RUN],
+    ),
+    "hypothesis_views": Table(
+        "What each view says of a hypothesis.", [Column("hypothesis", TEXT, "Its id."), *VERDICT, RUN]
+    ),
+    "objects": Table(
+        "Every id ever given to an object, so that none is given twice.",
+        [
+            Column("id", TEXT, "Such as `vessel-3`."),
+            Column("concept", TEXT, "What it is."),
+            Column("number", INT, "The number in its id."),
+        ],
+    ),
+    "sightings": Table(
+        "An object as one survey saw it.",
+        [Column("object", TEXT, "Its id."), Column("hypothesis", TEXT, "The hypothesis matched to it."), *CLAIM, RUN],
+    ),
+    "object_views": Table(
+        "What each view says of an object.", [Column("object", TEXT, "Its id."), SURVEY, *VERDICT, RUN]
+    ),
+    "events": Table(
+        "The life of each object.",
+        [
+            Column("version", INT, "The commit."),
+            Column("node", TEXT, "The object's id."),
+            Column("kind", TEXT, "`proposed`, `confirmed`, `ambiguous`, `updated`, `merged`, `split` or `retired`."),
+            Column("reason", TEXT, "In words."),
+        ],
+    ),
+    "stage_runs": Table(
+        "One row for each unit of work whose result is live.",
+        [
+            Column("id", TEXT, "`stage:unit`."),
+            Column("stage unit", TEXT, "The stage, and the view, pair or survey that it ran on."),
+            Column("version", INT, "The commit."),
+            Column("key", TEXT, "Hash of the stage's version, its parameters and its inputs' content."),
+            Column("digest", TEXT, "Hash of its result."),
+            Column("parameters", TEXT, "The settings that it used, as JSON."),
+            Column("model", TEXT, "The model and its revision."),
+            Column("inputs", TEXTS, "The nodes that it read."),
+            Column("seconds", REAL, "Time taken."),
+        ],
+    ),
+    "tombstones": Table("Each ends the earlier rows that have its `_key`.", []),
+}

@@ -1,0 +1,127 @@
+"""One version of a site, as in-memory DuckDB views over its Parquet files."""
+
+import re
+import tempfile
+import uuid
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from panorai_graph.errors import SiteError
+from panorai_graph.store import catalog
+from panorai_graph.store.blobs import Blobs
+from panorai_graph.store.schema import FLAG, INT, REAL, TABLES, TEXT
+from panorai_graph.store.views import VIEWS
+
+Row = dict[str, Any]
+
+RELATION = re.compile(r'(?:\b(stored|history)"?\s*\.\s*"?)?(\w+)')
+CATALOG_WORDS = re.compile(r"\b(show|information_schema|duckdb_\w+)\b", re.IGNORECASE)
+SQL_TYPES = {
+    TEXT: "VARCHAR",
+    INT: "BIGINT",
+    REAL: "DOUBLE",
+    FLAG: "BOOLEAN",
+    pa.int32(): "INTEGER",
+    pa.binary(): "BLOB",
+}
+
+
+def literal(text: str | Path) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def sql_type(arrow: pa.DataType) -> str:
+    return sql_type(arrow.value_type) + "[]" if pa.types.is_list(arrow) else SQL_TYPES[arrow]
+
+
+class Snapshot:
+    """Public tables are in `main`, live stored rows in `stored`, and all rows with `_from` and `_to` in `history`."""
+
+    def __init__(self, root: Path, version: int, files: list[catalog.File]) -> None:
+        self.root, self.version = root, version
+        self.blobs = Blobs(root / "blobs")
+        self._files = [file for file in files if file.first_version <= version]
+        self._defined: set[tuple[str, str]] = set()
+
+    def query(self, sql: str, *parameters: object) -> pa.Table:
+        """Run the package's own SQL. A user's goes through `guard.run_query`."""
+        try:
+            # Defining a view reads its files' footers, so only those that the query may name are defined.
+            self._define_names_in(" ".join(VIEWS) if CATALOG_WORDS.search(sql) else sql)
+            return self.db.sql(sql, params=list(parameters) or None).to_arrow_table()
+        except duckdb.Error as error:
+            if str(self.root / "tables") in str(error) and not isinstance(error, duckdb.PermissionException):
+                raise SiteError(f"{self.root} is damaged; `verify` lists how. {error}") from error
+            raise
+
+    def rows(self, sql: str, *parameters: object) -> list[Row]:
+        rows: list[Row] = self.query(sql, *parameters).to_pylist()
+        return rows
+
+    def column(self, sql: str, *parameters: object) -> list[Any]:
+        values: list[Any] = self.query(sql, *parameters).column(0).to_pylist()
+        return values
+
+    def mapping(self, sql: str, *parameters: object) -> dict[Any, Any]:
+        """The second column by the first."""
+        keys, values = self.query(sql, *parameters).columns
+        return dict(zip(keys.to_pylist(), values.to_pylist(), strict=True))
+
+    @cached_property
+    def db(self) -> duckdb.DuckDBPyConnection:
+        """A connection that can open no file but the site's tables, and whose settings are locked."""
+        db = duckdb.connect()
+        db.execute(f"""
+            SET temp_directory = {literal(Path(tempfile.gettempdir(), f"panorai-graph-{uuid.uuid4().hex}"))};
+            SET allowed_directories = [{literal(self.root / "tables")}];
+            SET autoinstall_known_extensions = false;
+            SET autoload_known_extensions = false;
+            SET python_enable_replacements = false;
+            SET enable_progress_bar = false;
+            SET enable_external_access = false;
+            SET lock_configuration = true;
+            CREATE SCHEMA stored;
+            CREATE SCHEMA history""")
+        return db
+
+    def _define_names_in(self, sql: str) -> None:
+        for schema, name in dict.fromkeys(RELATION.findall(sql.lower())):
+            if (schema, name) in self._defined or name not in (TABLES if schema else VIEWS):
+                continue
+            self._defined.add((schema, name))
+            if schema:
+                body = self._live(name) if schema == "stored" else self._all(name)
+            else:
+                body = VIEWS[name].sql
+                self._define_names_in(body)
+            if name == "commits":
+                self._load_commits()
+            self.db.execute(f"CREATE VIEW {schema or 'main'}.{name} AS {body}")
+
+    def _scan(self, table: str) -> str:
+        paths = [literal(self.root / "tables" / file.name) for file in self._files if file.table == table]
+        if not paths:
+            nulls = ", ".join(f'NULL::{sql_type(field.type)} AS "{field.name}"' for field in TABLES[table].on_disk)
+            return f"(SELECT {nulls} WHERE false)"
+        return f"(FROM read_parquet([{', '.join(paths)}], hive_partitioning = false) WHERE _from <= {self.version})"
+
+    def _live(self, table: str) -> str:
+        return f"""
+            SELECT r.* EXCLUDE (_key, _from) FROM {self._scan(table)} r
+            LEFT JOIN (SELECT _key, max(_from) AS _to FROM {self._scan("tombstones")} GROUP BY _key) t USING (_key)
+            WHERE t._to IS NULL OR t._to <= r._from"""
+
+    def _all(self, table: str) -> str:
+        return f"""
+            SELECT r.*, t._from AS _to FROM {self._scan(table)} r
+            ASOF LEFT JOIN {self._scan("tombstones")} t ON r._key = t._key AND r._from < t._from"""
+
+    def _load_commits(self) -> None:
+        schema = pa.schema([("version", INT), ("time", TEXT), ("kind", TEXT), ("message", TEXT)])
+        with catalog.transaction(self.root) as book:
+            rows = [dict(zip(schema.names, row, strict=True)) for row in book.commits(self.version)]
+        self.db.register("commit_log", pa.Table.from_pylist(rows, schema))

@@ -1,0 +1,243 @@
+"""The public tables, as SQL over the stored ones. They speak in site coordinates."""
+
+from dataclasses import dataclass, field
+
+from panorai_graph.store.schema import TABLES
+
+AXES = "xyz"
+# Rows of the rotation matrix of frame f's quaternion.
+ROTATION = [
+    ["1 - 2*(f.qy*f.qy + f.qz*f.qz)", "2*(f.qx*f.qy - f.qw*f.qz)", "2*(f.qx*f.qz + f.qw*f.qy)"],
+    ["2*(f.qx*f.qy + f.qw*f.qz)", "1 - 2*(f.qx*f.qx + f.qz*f.qz)", "2*(f.qy*f.qz - f.qw*f.qx)"],
+    ["2*(f.qx*f.qz - f.qw*f.qy)", "2*(f.qy*f.qz + f.qw*f.qx)", "1 - 2*(f.qx*f.qx + f.qy*f.qy)"],
+]
+
+
+@dataclass(frozen=True)
+class View:
+    """`meanings` describes the columns that the stored tables named in `like` do not."""
+
+    meaning: str
+    sql: str
+    like: tuple[str, ...] = ()
+    meanings: dict[str, str] = field(default_factory=dict)
+
+
+def _coordinate(axis: int) -> str:
+    turned = " + ".join(f"({entry}) * r.{name}" for entry, name in zip(ROTATION[axis], AXES, strict=True))
+    return f"f.{AXES[axis]} + f.scale * ({turned})"
+
+
+def _half_size(axis: int) -> str:
+    spans = (f"abs({entry}) * (r.max_{name} - r.min_{name})" for entry, name in zip(ROTATION[axis], AXES, strict=True))
+    return f"f.scale * ({' + '.join(spans)}) / 2"
+
+
+# Row r carried to the site by frame f.
+POINT = ", ".join(f"{_coordinate(axis)} AS {name}" for axis, name in enumerate(AXES))
+BOX = ", ".join(
+    f"{_coordinate(axis)} {sign} {_half_size(axis)} AS {end}_{name}"
+    for end, sign in (("min", "-"), ("max", "+"))
+    for axis, name in enumerate(AXES)
+)
+TURN = """f.qw*r.qw - f.qx*r.qx - f.qy*r.qy - f.qz*r.qz AS qw, f.qw*r.qx + f.qx*r.qw + f.qy*r.qz - f.qz*r.qy AS qx,
+          f.qw*r.qy - f.qx*r.qz + f.qy*r.qw + f.qz*r.qx AS qy, f.qw*r.qz + f.qx*r.qy - f.qy*r.qx + f.qz*r.qw AS qz"""
+MODE = {"mode": "`metric_3d`, `scale_free_3d`, or `bearing_only` when no point supports it."}
+
+
+def _plain(table: str) -> View:
+    return View(TABLES[table].meaning, f"SELECT * FROM stored.{table}", (table,))
+
+
+def _supplied_first(table: str) -> View:
+    sql = f"SELECT * FROM stored.{table} QUALIFY row_number() OVER (PARTITION BY view ORDER BY stage_run NULLS FIRST) = 1"
+    return View(TABLES[table].meaning, sql, (table,))
+
+
+def _claims(table: str) -> View:
+    sql = f"""
+        SELECT r.* REPLACE ({POINT}, {BOX}), CASE WHEN r.x IS NULL THEN 'bearing_only' ELSE f.mode END AS mode
+        FROM stored.{table} r LEFT JOIN frames f ON f.id = r.frame"""
+    return View(TABLES[table].meaning, sql, (table,), MODE)
+
+
+# kind: (its table, SQL for the node id, SQL for the label, the columns kept as properties)
+NODES = {
+    "survey": ("surveys", "'survey:' || name", "name", "number"),
+    "frame": ("frames", "'frame:' || id", "id", "mode scale x y z qw qx qy qz"),
+    "concept": ("concepts", "'concept:' || id", "name", "proxies weights"),
+    "view": ("views", "'view:' || name", "name", "survey frame status photo mask x y z qw qx qy qz"),
+    "track": ("tracks", "'track:' || id", "id", "x y z view_count source"),
+    "cam": ("cams", "'cam:' || view", "view", "source arrays"),
+    "depth": ("depths", "'depth:' || view", "view", "source arrays"),
+    "hypothesis": ("hypotheses", "'hypothesis:' || id", "concept", "state mode score x y z"),
+    "object": ("objects", "id", "id", "concept state mode score x y z view_count reasons"),
+    "run": ("stage_runs", "'run:' || id", "id", "stage parameters model digest"),
+    "model": ("(SELECT DISTINCT model FROM stage_runs WHERE model NOTNULL)", "'model:' || model", "model", "model"),
+}
+# (kind, its table, SQL for the source, SQL for the target, the columns kept as properties)
+EDGES = [
+    ("'in_survey'", "views", "'view:' || name", "'survey:' || survey", ""),
+    ("'in_frame'", "views", "'view:' || name", "'frame:' || frame", ""),
+    ("'matches'", "(FROM stored.pairs WHERE inliers > 0)", "'view:' || view_a", "'view:' || view_b", "inliers"),
+    ("'observes'", "observations", "'view:' || view", "'track:' || track", "bx by bz"),
+    ("'of_view'", "cams", "'cam:' || view", "'view:' || view", ""),
+    ("'of_view'", "depths", "'depth:' || view", "'view:' || view", ""),
+    ("verdict", "object_views", "'view:' || view", "object", "score lon_deg lat_deg hfov_deg vfov_deg"),
+    (
+        "'instance_of'",
+        "(FROM objects WHERE concept IN (SELECT id FROM concepts))",
+        "id",
+        "'concept:' || concept",
+        "",
+    ),
+    (
+        "'supported_by'",
+        "(FROM (SELECT id, unnest(h.tracks) AS track FROM stored.hypotheses h) WHERE track IN (SELECT id FROM tracks))",
+        "'hypothesis:' || id",
+        "'track:' || track",
+        "",
+    ),
+]
+# The edges that lead from a result back towards photos, parameters and models.
+LINEAGE = [
+    (
+        "'sighted_as'",
+        "(FROM stored.sightings WHERE hypothesis IN (SELECT id FROM stored.hypotheses))",
+        "object",
+        "'hypothesis:' || hypothesis",
+        "survey",
+    ),
+    ("'made_by'", "(SELECT DISTINCT object, stage_run FROM stored.sightings)", "object", "'run:' || stage_run", ""),
+    ("'made_by'", "stored.hypotheses", "'hypothesis:' || id", "'run:' || stage_run", ""),
+    ("'made_by'", "stored.tracks", "'track:' || id", "'run:' || stage_run", ""),
+    ("'made_by'", "cams", "'cam:' || view", "'run:' || stage_run", ""),
+    ("'used'", "stage_runs", "'run:' || id", "'model:' || model", ""),
+    (
+        "'read'",
+        """(FROM (SELECT id, unnest(inputs) AS node FROM stage_runs)
+            WHERE node IN (SELECT id FROM nodes WHERE kind <> 'track'))""",
+        "'run:' || id",
+        "node",
+        "",
+    ),
+]
+
+
+def _properties(columns: str) -> str:
+    pairs = ", ".join(f"'{name}', \"{name}\"" for name in columns.split())
+    return f"json_object({pairs}) AS properties"
+
+
+def _nodes_sql() -> str:
+    return " UNION ALL ".join(
+        f"SELECT {node} AS id, '{kind}' AS kind, {label} AS label, {_properties(columns)} FROM {table}"
+        for kind, (table, node, label, columns) in NODES.items()
+    )
+
+
+def edges_sql(edges: list[tuple[str, str, str, str, str]]) -> str:
+    return " UNION ALL ".join(
+        f"SELECT {source} AS source, {target} AS target, {kind} AS kind, {_properties(columns)} "
+        f"FROM {table} WHERE ({target}) NOTNULL"
+        for kind, table, source, target, columns in edges
+    )
+
+
+VIEWS = {
+    "objects": View(
+        "The asset register: each object as the latest survey that located it saw it.",
+        """
+        SELECT object AS id, concept, state, mode, score, x, y, z, min_x, min_y, min_z, max_x, max_y, max_z,
+               view_count, reasons, NULL::VARCHAR AS review, frame, survey, stage_run
+        FROM sightings JOIN surveys ON surveys.name = survey
+        QUALIFY row_number() OVER (PARTITION BY object ORDER BY surveys.number DESC) = 1""",
+        ("objects", "sightings"),
+        MODE | {"review": "A person's verdict. Always NULL: reviews cannot be entered yet."},
+    ),
+    "object_views": _plain("object_views"),
+    "views": View(
+        TABLES["views"].meaning,
+        f"""
+        SELECT v.name, r.frame, v.survey, r.frame NOTNULL AS registered, {POINT}, {TURN},
+               CASE WHEN r.frame IS NULL THEN 'unregistered' WHEN NOT c.consistent THEN 'pose_inconsistent'
+                    ELSE 'ok' END AS status,
+               CASE WHEN NOT c.consistent
+                    THEN format('{{}} of {{}} observations disagree with the poses', c.rejected, c.checked)
+                    ELSE r.reason END AS reason,
+               v.source, v.path, v.taken, v.camera, v.photo, v.mask
+        FROM stored.views v
+        LEFT JOIN local_poses r ON r.view = v.name
+        LEFT JOIN frames f ON f.id = r.frame
+        LEFT JOIN stored.pose_checks c ON c.view = v.name""",
+        ("views", "poses"),
+        {
+            "registered": "Whether it has a pose.",
+            "status": "`ok`, `unregistered` or `pose_inconsistent`.",
+            "reason": "Why it is not `ok`.",
+        },
+    ),
+    "local_poses": _supplied_first("poses"),
+    "frames": View(
+        "Coordinate systems, and the similarity that carries each to site coordinates.",
+        """
+        SELECT frame AS id, CASE WHEN p.metric THEN 'metric_3d' ELSE 'scale_free_3d' END AS mode, view_count,
+               coalesce(p.scale, 1) AS scale, coalesce(p.qw, 1) AS qw, coalesce(p.qx, 0) AS qx,
+               coalesce(p.qy, 0) AS qy, coalesce(p.qz, 0) AS qz,
+               coalesce(p.x, 0) AS x, coalesce(p.y, 0) AS y, coalesce(p.z, 0) AS z
+        FROM (SELECT frame, count(*) AS view_count FROM local_poses WHERE frame NOTNULL GROUP BY frame)
+        LEFT JOIN stored.placements p USING (frame)""",
+        ("placements",),
+        {
+            "id": "`supplied`, or `walk-1`, `walk-2`, … for registered photos.",
+            "mode": "`metric_3d` or `scale_free_3d`.",
+            "view_count": "Views in it.",
+        },
+    ),
+    "surveys": _plain("surveys"),
+    "concepts": _plain("concepts"),
+    "tracks": View(
+        TABLES["tracks"].meaning,
+        f"SELECT r.* REPLACE ({POINT}) FROM stored.tracks r LEFT JOIN frames f ON f.id = r.frame",
+        ("tracks",),
+    ),
+    "observations": _plain("observations"),
+    "cams": _supplied_first("cams"),
+    "depths": _supplied_first("depths"),
+    "hypotheses": _claims("hypotheses"),
+    "hypothesis_views": _plain("hypothesis_views"),
+    "sightings": _claims("sightings"),
+    "events": _plain("events"),
+    "stage_runs": _plain("stage_runs"),
+    "commits": View(
+        "Versions of the site.",
+        "SELECT version, time::TIMESTAMP AS time, kind, message FROM commit_log",
+        meanings={
+            "version": "1, 2, …",
+            "time": "UTC.",
+            "kind": "`ingest`, `settings` or a stage.",
+            "message": "What it did.",
+        },
+    ),
+    "nodes": View(
+        "Every node of the graph.",
+        _nodes_sql(),
+        meanings={
+            "id": "An object's own id; otherwise `kind:name`, such as `view:IMG_01.jpg`.",
+            "kind": ", ".join(f"`{kind}`" for kind in NODES) + ".",
+            "label": "For display.",
+            "properties": "Its main columns, as JSON.",
+        },
+    ),
+    "edges": View(
+        "Every edge of the graph.",
+        edges_sql(EDGES + LINEAGE),
+        meanings={
+            "source target": "Node ids.",
+            "kind": "A view's verdict on an object, or "
+            + ", ".join(dict.fromkeys(edge[0].replace("'", "`") for edge in EDGES + LINEAGE if "'" in edge[0]))
+            + ".",
+            "properties": "As JSON.",
+        },
+    ),
+}
