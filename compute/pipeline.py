@@ -1,6 +1,5 @@
 """The stages in order, and a run over some of them."""
 
-import json
 import time
 from collections.abc import Mapping, Sequence
 from importlib import import_module
@@ -10,7 +9,7 @@ import pyarrow as pa
 from panorai_graph.compute.runner import Progress, plan_stage, run_stage
 from panorai_graph.compute.stage import Stage
 from panorai_graph.errors import InputError, suggest
-from panorai_graph.settings import Settings, stored_settings
+from panorai_graph.settings import Settings, setting_rows, stored_settings
 from panorai_graph.store.snapshot import Snapshot
 from panorai_graph.store.store import Store
 
@@ -56,18 +55,11 @@ def preview(snapshot: Snapshot, names: Sequence[str], changes: Mapping[str, obje
 
 
 def _remember(store: Store, changes: Mapping[str, object]) -> Settings:
-    """Settings are stored only where they differ from the defaults, so the others follow later releases."""
-    if not changes:
-        return settings_of(store.snapshot())
-    with store.commit("settings") as commit:
-        before = settings_of(commit.before)
-        settings = before.changed(changes)
-        values, defaults = settings.flat(), Settings().flat()
-        changed = [key for key in changes if values[key] != before.flat()[key]]
-        commit.delete("settings", [key for key in changed if values[key] == defaults[key]])
-        commit.put("settings", [{"key": k, "value": json.dumps(values[k])} for k in changed if values[k] != defaults[k]])
-        commit.message = ", ".join(f"{key}={values[key]}" for key in changed)
-    return settings
+    if changes:
+        with store.commit("settings") as commit:
+            commit.put("settings", setting_rows(changes))
+            commit.message = ", ".join(f"{key}={value}" for key, value in changes.items())
+    return settings_of(store.snapshot())
 
 
 def _with_needs(names: Sequence[str]) -> list[Stage]:

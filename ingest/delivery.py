@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import cpu_count
 from pathlib import Path
 
@@ -34,6 +34,7 @@ class Request:
     masks: Path | None = None
     camera: str | None = None
     units: str | None = None
+    settings: list[Row] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

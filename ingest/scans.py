@@ -1,18 +1,20 @@
 """An ingest: photos and side data become one commit, or none."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import asdict
 
 import pyarrow as pa
 
-from panorai_graph.errors import InputError, some, suggest
+from panorai_graph.errors import InputError, StageError, some, suggest
 from panorai_graph.formats.concepts import DEFAULT, Concept, check_proxies, read_concepts
 from panorai_graph.formats.photos import camera_from_spec, grid_for
 from panorai_graph.formats.poses_and_tracks import POSE
 from panorai_graph.geometry.cameras import camera_from_json
 from panorai_graph.ingest.delivery import METRES, Delivery, Request, SideFile, receive
 from panorai_graph.ingest.roster import Roster
+from panorai_graph.formats.models import class_names
+from panorai_graph.settings import stored_settings
 from panorai_graph.store.commit import Commit
 from panorai_graph.store.schema import SUPPLIED
 from panorai_graph.store.snapshot import Row
@@ -23,19 +25,19 @@ FIRST_SURVEY = "first"
 log = logging.getLogger(__name__)
 
 
-def ingest(store: Store, request: Request, model_classes: Callable[[], list[str] | None]) -> pa.Table:
-    """Rows of (item, given, changed). `model_classes` gives the classifier's classes, when they can be had."""
+def ingest(store: Store, request: Request) -> pa.Table:
+    """Rows of (item, given, changed)."""
     with store.staging() as staging:
         delivery = receive(request, staging)
         with store.commit("ingest", staging) as commit:
-            counts = _record(commit, delivery, model_classes)
+            counts = _record(commit, delivery)
             commit.message = ", ".join(f"{changed} {item}" for item, (_, changed) in counts.items() if changed) or "options"
     rows = [{"item": item, "given": given, "changed": changed} for item, (given, changed) in counts.items() if given]
     return pa.Table.from_pylist(rows, pa.schema({"item": pa.string(), "given": pa.int64(), "changed": pa.int64()}))
 
 
 def _record(
-    commit: Commit, delivery: Delivery, model_classes: Callable[[], list[str] | None]
+    commit: Commit, delivery: Delivery
 ) -> dict[str, tuple[int, int]]:
     request, survey = delivery.request, _choose_survey(commit, delivery.request.survey)
     roster = Roster(commit.before.rows("FROM stored.views"), survey, any_survey=request.survey is None)
@@ -56,8 +58,9 @@ def _record(
         roster.touch(roster.views[mask["view"]]).update(mask=mask["arrays"], mask_camera=mask["camera"])
     _set_units(commit, delivery)
     given = {"views": list(roster.touched.values()), "poses": poses, "supplied_tracks": tracks, "cams": cams, "depths": depths}
+    given["settings"] = request.settings
     counts = {table: (len(rows), commit.put(table, rows)) for table, rows in given.items()}
-    return counts | {"concepts": _set_concepts(commit, delivery, roster, cams, model_classes)}
+    return counts | {"concepts": _set_concepts(commit, delivery, roster, cams)}
 
 
 def _choose_survey(commit: Commit, asked: str | None) -> str:
@@ -129,7 +132,7 @@ def _set_units(commit: Commit, delivery: Delivery) -> None:
 
 
 def _set_concepts(
-    commit: Commit, delivery: Delivery, roster: Roster, cams: list[Row], model_classes: Callable[[], list[str] | None]
+    commit: Commit, delivery: Delivery, roster: Roster, cams: list[Row]
 ) -> tuple[int, int]:
     """The user's choice stands until the next. Without one: the supplied CAMs' channels, or the default vocabulary."""
     current = commit.before.mapping("SELECT id, chosen FROM concepts")
@@ -139,7 +142,7 @@ def _set_concepts(
     concepts = delivery.concepts
     if concepts is not None:
         classified = any(view["photo"] and name not in supplied for name, view in roster.views.items())
-        classes = model_classes() if classified else []
+        classes = _model_classes(commit, delivery.request) if classified else []
         if classes is not None and (classes or channels):
             check_proxies(concepts, channels + classes, str(delivery.request.concepts))
     elif any(current.values()):
@@ -150,3 +153,11 @@ def _set_concepts(
     commit.delete("concepts", dropped)
     rows = [asdict(concept) | {"chosen": delivery.concepts is not None} for concept in concepts]
     return len(rows), commit.put("concepts", rows) + len(dropped)
+
+
+def _model_classes(commit: Commit, request: Request) -> list[str] | None:
+    values = commit.before.mapping("SELECT key, value FROM stored.settings")
+    try:
+        return class_names(stored_settings(values | {row["key"]: row["value"] for row in request.settings}).cams.model)
+    except StageError:
+        return None  # ingest works without a network; `run` checks the proxies again

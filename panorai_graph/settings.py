@@ -79,14 +79,44 @@ class Triangulate(Group):
 class Cams(Group):
     model: Annotated[str, Field(min_length=1)] = "microsoft/resnet-50"
     """A convolutional image classifier, by hub name or folder."""
+    pixels_per_deg: Annotated[float, Field(ge=1, le=12)] = 4.3
+    """What the classifier sees. Raise it for small or distant objects; time grows with its square."""
+    octaves: Annotated[int, Field(ge=1, le=3)] = 2
+    """Scores are the mean over this many densities, each half the one before."""
+    pooling: Annotated[float, Field(ge=0, le=4)] = 0.7
+    """Logits are blurred over this many of the classifier's cells before they become probabilities."""
 
 
 class Hypotheses(Group):
-    pass
+    min_score: Annotated[float, Field(gt=0.01, le=1)] = 0.25
+    """Least concept score of a positive observation, a candidate track and a confirming view."""
+    min_views: Annotated[int, Field(ge=2)] = 2
+    """Independent views that must confirm an object."""
+    min_tracks: Count = 2
+    """Tracks that must support it."""
+    min_agreement: Share = 0.5
+    """Least share of the judging views that confirm it, nearer ones counting more."""
+    ambiguity_margin: Share = 0.05
+    """A rival concept that scores within this contests a track."""
+    piece_deg: Degrees = 6.0
+    """Diameter of a piece, as its nearest view sees it."""
+    valley: Share = 0.6
+    """A view separates two pieces when every path between them falls below this share of the weaker one's score."""
+    max_separated: Share = 0.4
+    """Pieces join when less than this share of the views' weight separates them."""
+    min_size_deg: Degrees = 8.0
+    """A view in which an object is narrower cannot contradict it from beyond its confirming views."""
+    independent_deg: Degrees = 2.0
+    """Views closer together than this, as the object sees them, count as one."""
+    window_margin_deg: Degrees = 3.0
+    """Added on each side of a view's window on an object."""
+    max_views: Count = 128
+    """Only this many nearest views give a verdict on an object."""
 
 
 class Reduction(Group):
-    pass
+    min_match: Annotated[float, Field(gt=0, le=1)] = 0.2
+    """Least likeness, by tracks or by place, at which a hypothesis takes over an object's id."""
 
 
 class Settings(Group):
@@ -119,6 +149,12 @@ class Settings(Group):
         except ValidationError as error:
             fault = error.errors()[0]
             raise InputError(f"{'.'.join(map(str, fault['loc']))} cannot be {fault['input']!r}: {fault['msg']}.") from error
+
+
+def setting_rows(values: Mapping[str, object]) -> list[dict[str, str]]:
+    """Checked values, as rows of a site's `settings` table."""
+    checked = Settings().changed(values).flat()
+    return [{"key": key, "value": json.dumps(checked[key])} for key in values]
 
 
 def stored_settings(values: Mapping[str, str]) -> Settings:

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from panorai_graph.errors import InputError, SiteError, StageError, suggest
+from panorai_graph.errors import InputError, SiteError, suggest
 from panorai_graph.geometry.types import Bools, Floats
 from panorai_graph.queries import graph, register
 from panorai_graph.store.guard import run_query
@@ -69,9 +69,12 @@ class Site:
         masks: File | None = None,
         camera: str | None = None,
         units: str | None = None,
+        settings: Mapping[str, object] | None = None,
     ) -> pa.Table:
         """Add photos (folders or files) and side data in one commit, or change nothing. See docs/inputs.md."""
-        from panorai_graph.ingest.scans import Request, ingest
+        from panorai_graph.ingest.scans import ingest
+        from panorai_graph.ingest.delivery import Request
+        from panorai_graph.settings import setting_rows
 
         files = {"poses": poses, "tracks": tracks, "cams": cams, "depth": depth, "masks": masks}
         request = Request(
@@ -80,9 +83,10 @@ class Site:
             survey=survey,
             camera=camera,
             units=units,
+            settings=setting_rows(settings or {}),
             **{name: Path(path) for name, path in files.items() if path is not None},
         )
-        return ingest(self._writable(), request, self._model_classes)
+        return ingest(self._writable(), request)
 
     def run(
         self,
@@ -103,9 +107,9 @@ class Site:
             return pipeline.preview(self._snapshot(), names, settings or {})
         return pipeline.run(self._writable(), names, settings or {}, progress or (lambda *_: None))
 
-    def map(self, *sources: File | Sequence[File], **options: File | None) -> pa.Table:
+    def map(self, *sources: File | Sequence[File], **options: Any) -> pa.Table:
         """`ingest` with these options, then `run`, then `objects`."""
-        self.ingest(*sources, **options)  # type: ignore[arg-type]
+        self.ingest(*sources, **options)
         self.run()
         return self.objects()
 
@@ -172,11 +176,3 @@ class Site:
         if self._version is not None:
             raise SiteError(f"Version {self._version} of {self.path} is read-only. Open the site without `at` to change it.")
         return self._store
-
-    def _model_classes(self) -> list[str] | None:
-        from panorai_graph.formats.models import class_names
-
-        try:
-            return class_names(str(self.settings()["cams.model"]))
-        except StageError:
-            return None  # ingest works without a network; `run` checks the proxies again

@@ -54,8 +54,8 @@ def diff(before: Snapshot, after: Snapshot, kinds: Sequence[str] | None) -> pa.T
         was, now = (json.loads(side[node][1]) if node in side else {} for side in (old, new))
         differing = [key for key in was | now if was.get(key) != now.get(key)]
         texts = [json.dumps({key: side[key] for key in differing}, ensure_ascii=False) if side else None for side in (was, now)]
-        rows.append([node, kind, "changed" if was and now else "added" if now else "removed", *texts])
-    schema = pa.schema(dict.fromkeys(["node", "kind", "change", "before", "after"], pa.string()))
+        rows.append([node, kind, "changed" if was and now else "added" if now else "removed", ", ".join(differing) if was and now else None, *texts])
+    schema = pa.schema(dict.fromkeys(["node", "kind", "change", "fields", "before", "after"], pa.string()))
     return pa.Table.from_pylist([dict(zip(schema.names, row, strict=True)) for row in rows], schema)
 
 

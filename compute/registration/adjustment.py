@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from panorai_graph.geometry.poses import Pose
 from panorai_graph.geometry.sphere import dot, length, tangent_axes
-from panorai_graph.geometry.triangulation import sum_by
+from panorai_graph.geometry.groups import sum_by
 from panorai_graph.geometry.types import Bools, Floats, Ints
 
 STEPS = 12

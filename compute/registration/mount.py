@@ -22,11 +22,7 @@ LEAST_PHOTOS_FOR_ISLANDS = 6  # among fewer, distant scenery stands still too
 
 def thumbnail(photo: Raster) -> Array:
     """A grey photo on GRID, with 0 kept for what is outside its support."""
-    shrink = min(photo.camera.pixel_angle / GRID.pixel_angle, 1)
-    size = max(round(photo.camera.width * shrink), 1), max(round(photo.camera.height * shrink), 1)
-    values = cv2.resize(photo.values, size, interpolation=cv2.INTER_AREA)
-    support = cv2.resize(photo.support.view(np.uint8), size, interpolation=cv2.INTER_NEAREST).view(bool)
-    small = Raster(photo.camera.resized(*size), values, support).onto(GRID)
+    small = photo.shrunk(GRID.pixel_angle).onto(GRID)
     return np.where(small.support, np.maximum(small.values, 1), np.uint8(0))
 
 

@@ -16,7 +16,7 @@ from panorai_graph.compute.scenes import Scene, scenes_of
 from panorai_graph.compute.shots import shots_of
 from panorai_graph.compute.stage import Job, Result, Stage, Unit
 from panorai_graph.errors import some
-from panorai_graph.geometry.triangulation import best_by
+from panorai_graph.geometry.groups import max_by
 from panorai_graph.geometry.types import Array, Floats, Ints
 from panorai_graph.settings import Settings, Triangulate
 from panorai_graph.store.snapshot import Row, Snapshot
@@ -94,7 +94,7 @@ def _triangulate(scene: Scene, stored: StoredMatches, supplied: list[str | None]
         **dict(zip("xyz", found.points[kept].T, strict=True)),
         "view_count": counts,
         "parallax_deg": np.degrees(found.parallax[kept]),
-        "error_deg": error[best_by(track, error, len(kept))],
+        "error_deg": max_by(track, error, len(kept), 0),
         "source": pa.repeat("refined" if refined else "bearings", len(kept)),
     }
     observations = {

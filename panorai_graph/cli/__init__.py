@@ -1,1 +1,18 @@
-"""x"""
+"""The command line: a thin call to `Site` for each command."""
+
+import logging
+import sys
+
+from panorai_graph.cli import building, reading  # noqa: F401  (they add their commands to `app`)
+from panorai_graph.cli.options import app
+from panorai_graph.cli.output import Notices, say
+from panorai_graph.errors import PanoraiError
+
+
+def main() -> None:
+    logging.getLogger("panorai_graph").addHandler(Notices())
+    try:
+        app(prog_name="panorai-graph")
+    except (PanoraiError, OSError) as error:
+        say(f"Error: {error}")
+        sys.exit(2)

@@ -63,8 +63,7 @@ def inspect_photo(path: Path, data: bytes, spec: str | None) -> Photo:
 
 def load_photo(path: Path, camera: Camera, pixel_angle: float, mode: str) -> Raster:
     """The photo in Pillow mode "L" or "RGB", shrunk to about `pixel_angle` radians a pixel and never enlarged."""
-    shrink = min(camera.pixel_angle / pixel_angle, 1)
-    camera = camera.resized(max(round(camera.width * shrink), 1), max(round(camera.height * shrink), 1))
+    camera = camera.shrunk(pixel_angle)
     with opened(path) as image:
         values, opaque = decode(image, camera.width, camera.height, mode)
     return Raster(camera, values, opaque & camera.support())

@@ -68,6 +68,11 @@ class Camera(ABC):
     def resized(self, width: int, height: int) -> Self:
         return replace(self, width=width, height=height)
 
+    def shrunk(self, pixel_angle: float) -> Self:
+        """With pixels of about that many radians, and never more of them than it has."""
+        shrink = min(self.pixel_angle / pixel_angle, 1)
+        return self.resized(max(round(self.width * shrink), 1), max(round(self.height * shrink), 1))
+
     def to_json(self) -> str:
         return json.dumps({"model": type(self).__name__.lower(), **asdict(self)})
 

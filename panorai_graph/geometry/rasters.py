@@ -38,6 +38,17 @@ class Raster:
         valid = cv2.remap(self.support.view(np.uint8), x, y, cv2.INTER_NEAREST, borderMode=cv2.BORDER_WRAP)
         return values, inside & (valid > 0)
 
+    def shrunk(self, pixel_angle: float, *, average: bool = True) -> "Raster":
+        """With pixels of about that many radians, if its own are finer. Without `average`, values are sampled."""
+        import cv2
+
+        camera = self.camera.shrunk(pixel_angle)
+        if camera == self.camera:
+            return self
+        size, sample = (camera.width, camera.height), cv2.INTER_NEAREST_EXACT
+        values = cv2.resize(self.values, size, interpolation=cv2.INTER_AREA if average else sample)
+        return Raster(camera, values, cv2.resize(self.support.view(np.uint8), size, interpolation=sample).view(bool))
+
     def onto(self, camera: Camera) -> "Raster":
         """The same scene through another camera with the same axes. Shrink first if that one is much coarser."""
         values, support = self.warp(grid_of(camera))

@@ -6,10 +6,10 @@ Rays come as columns: `track` (M,) numbers each ray's track, `origins` and unit 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csc_array
 
+from panorai_graph.geometry.groups import best_by, sum_by
 from panorai_graph.geometry.sphere import angle_between, dot, length, unit
-from panorai_graph.geometry.types import Array, Bools, Floats, Ints
+from panorai_graph.geometry.types import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -18,23 +18,6 @@ class Triangulation:
     parallax: Floats  # (T,) radians between the inlier rays that differ most
     inlier: Bools  # (M,) all False for a track whose rays agree on no point
     error: Floats  # (M,) radians between a ray and its point; past π/2, the point is behind the camera
-
-
-def sum_by(group: Ints, values: Array, count: int) -> Floats:
-    """Sums (count, ...) of values (M, ...) by group."""
-    members = csc_array((np.ones(len(group)), group, np.arange(len(group) + 1)), shape=(count, len(group)))
-    sums: Floats = members @ values.reshape(len(values), int(np.prod(values.shape[1:])))
-    return sums.reshape(count, *values.shape[1:])
-
-
-def best_by(group: Ints, values: Array, count: int) -> Ints:
-    """The index (count,) of each group's largest value, the first of equals; -1 for an empty group."""
-    top = np.full(count, -np.inf)
-    np.maximum.at(top, group, values.astype(float))
-    winners = np.flatnonzero(values == top[group])[::-1]
-    best = np.full(count, -1)
-    best[group[winners]] = winners
-    return best
 
 
 def intersect(track: Ints, origins: Floats, rays: Floats, weights: Floats, count: int) -> Floats:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from panorai_graph.geometry.cameras import Pinhole
+from panorai_graph.geometry.groups import max_by, sum_by
 from panorai_graph.geometry.rasters import Raster
-from panorai_graph.geometry.sphere import bearings_at, lon_lat, tangent_axes, unit
-from panorai_graph.geometry.types import Array, Bools, Floats
+from panorai_graph.geometry.sphere import bearings_at, lon_lat, tangent_axes
+from panorai_graph.geometry.types import Array, Bools, Floats, Ints
 
 WIDEST_DEG = 170.0  # a tangent plane cannot reach 180
 
@@ -22,16 +23,7 @@ class Window:
     @classmethod
     def around(cls, bearings: Floats, margin_deg: float = 0.0) -> "Window":
         """The window centred on unit bearings (N, 3) that holds them with a margin on each side."""
-        centre = unit(bearings.mean(0))
-        axes = tangent_axes(centre)
-        offsets = _offsets(bearings @ axes)
-        # The mean leans towards where the bearings crowd; the middle of their span gives a tighter window.
-        middle = np.clip((offsets.min(0) + offsets.max(0)) / 2, -1, 1)
-        centre = axes @ unit(np.append(np.tan(middle), 1))
-        half = np.degrees(np.abs(_offsets(bearings @ tangent_axes(centre))).max(0))
-        hfov, vfov = np.minimum(2 * (half + margin_deg), WIDEST_DEG)
-        lon, lat = np.degrees(lon_lat(centre))
-        return cls(float(lon), float(lat), float(hfov), float(vfov))
+        return cls(*windows_around(np.zeros(len(bearings), int), bearings, 1, margin_deg)[0].tolist())
 
     @property
     def cam_from_window(self) -> Floats:
@@ -58,7 +50,20 @@ class Window:
         return raster.warp(self.grid(width, height))
 
 
-def _offsets(bearings_in_window: Floats) -> Floats:
-    """Horizontal and vertical angles (N, 2) from the window's axis."""
-    angles: Floats = np.arctan2(bearings_in_window[:, :2], bearings_in_window[:, 2:])
+def windows_around(group: Ints, bearings: Floats, count: int, margin_deg: float) -> Floats:
+    """Rows (count, 4) of lon, lat, hfov and vfov in degrees: for each group of bearings, the window that holds it."""
+    axes = tangent_axes(sum_by(group, bearings, count))
+    # The mean leans towards where the bearings crowd; the middle of their span gives a tighter window.
+    offsets = _offsets(bearings, axes[group])
+    middle = ((max_by(group, offsets, count, -np.pi) - max_by(group, -offsets, count, -np.pi)) / 2).clip(-1, 1)
+    centres = np.einsum("nij,nj->ni", axes, np.column_stack([np.tan(middle), np.ones(count)]))
+    half = max_by(group, np.abs(_offsets(bearings, tangent_axes(centres)[group])), count, 0)
+    fov = np.minimum(2 * (np.degrees(half) + margin_deg), WIDEST_DEG)
+    return np.column_stack([*np.degrees(lon_lat(centres)), fov])
+
+
+def _offsets(bearings: Floats, cam_from_window: Floats) -> Floats:
+    """Horizontal and vertical angles (N, 2) from each window's axis."""
+    local = np.einsum("nij,ni->nj", cam_from_window, bearings)
+    angles: Floats = np.arctan2(local[:, :2], local[:, 2:])
     return angles

@@ -7,6 +7,8 @@ import pyarrow as pa
 
 TEXT, INT, REAL, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 TEXTS = pa.list_(TEXT)
+BOX = ["min_x", "min_y", "min_z", "max_x", "max_y", "max_z"]
+WINDOW = ["lon_deg", "lat_deg", "hfov_deg", "vfov_deg"]
 SUPPLIED = "supplied"  # the frame of supplied poses, and the source of supplied rasters
 
 
@@ -48,8 +50,8 @@ CLAIM = [
     SURVEY,
     Column("state", TEXT, "`proposed`, `ambiguous` or `confirmed`."),
     Column("score", REAL, "Mean concept score over the views that can judge it, 0 to 1."),
-    Column("x y z", REAL, "Centre of its box; NULL when only a bearing is known."),
-    Column("min_x min_y min_z max_x max_y max_z", REAL, "Box of its supporting points, not of the whole object."),
+    Column("x y z", REAL, "Weighted centre of its points; NULL when only a bearing is known."),
+    Column(" ".join(BOX), REAL, "Box of its supporting points, not of the whole object."),
     Column("view_count", INT, "Views that confirm it."),
     Column("reasons", TEXTS, "Why it is not confirmed, as reason codes."),
     Column("tracks", TEXTS, "Its supporting tracks."),
@@ -58,12 +60,12 @@ VERDICT = [
     VIEW,
     Column("verdict", TEXT, "`confirms`, `contradicts`, `occluded` or `unseen`."),
     Column("score", REAL, "The view's concept score on it; NULL when the view cannot judge."),
-    Column("lon_deg lat_deg hfov_deg vfov_deg", REAL, "The gnomonic window that shows it, in the view's camera axes."),
+    Column(" ".join(WINDOW), REAL, "The gnomonic window that shows it, in the view's camera axes."),
 ]
 
 TABLES = {
     "settings": Table(
-        "Settings that differ from the defaults.",
+        "Settings that the user has set.",
         [Column("key", TEXT, "Such as `features.keypoints`."), Column("value", TEXT, "As JSON.")],
         key="key",
     ),

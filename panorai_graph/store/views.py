@@ -23,8 +23,8 @@ class View:
     meanings: dict[str, str] = field(default_factory=dict)
 
 
-def _coordinate(axis: int) -> str:
-    turned = " + ".join(f"({entry}) * r.{name}" for entry, name in zip(ROTATION[axis], AXES, strict=True))
+def _coordinate(axis: int, point: str = "r.{0}") -> str:
+    turned = " + ".join(f"({entry}) * {point.format(name)}" for entry, name in zip(ROTATION[axis], AXES, strict=True))
     return f"f.{AXES[axis]} + f.scale * ({turned})"
 
 
@@ -36,7 +36,7 @@ def _half_size(axis: int) -> str:
 # Row r carried to the site by frame f.
 POINT = ", ".join(f"{_coordinate(axis)} AS {name}" for axis, name in enumerate(AXES))
 BOX = ", ".join(
-    f"{_coordinate(axis)} {sign} {_half_size(axis)} AS {end}_{name}"
+    f"{_coordinate(axis, '(r.min_{0} + r.max_{0}) / 2')} {sign} {_half_size(axis)} AS {end}_{name}"
     for end, sign in (("min", "-"), ("max", "+"))
     for axis, name in enumerate(AXES)
 )
@@ -146,12 +146,12 @@ def edges_sql(edges: list[tuple[str, str, str, str, str]]) -> str:
 
 VIEWS = {
     "objects": View(
-        "The asset register: each object as the latest survey that located it saw it.",
+        "The asset register: each object as the latest survey saw it, passing over surveys that only proposed it.",
         """
         SELECT object AS id, concept, state, mode, score, x, y, z, min_x, min_y, min_z, max_x, max_y, max_z,
                view_count, reasons, NULL::VARCHAR AS review, frame, survey, stage_run
         FROM sightings JOIN surveys ON surveys.name = survey
-        QUALIFY row_number() OVER (PARTITION BY object ORDER BY surveys.number DESC) = 1""",
+        QUALIFY row_number() OVER (PARTITION BY object ORDER BY state = 'proposed', surveys.number DESC) = 1""",
         ("objects", "sightings"),
         MODE | {"review": "A person's verdict. Always NULL: reviews cannot be entered yet."},
     ),

@@ -1,0 +1,54 @@
+"""Rendered 30 m halls with simulated CAMs and tracks, in the conditions that the object method must survive."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from panorai_graph.synthetic import survey
+from panorai_graph.synthetic.plant import empty_plant, walk
+from panorai_graph.synthetic.render import simulate_tracks
+
+
+@dataclass(frozen=True)
+class Condition:
+    blur_deg: float = 1.0
+    false_peaks: int = 0
+    wrong: float = 0.0
+    awkward: bool = False
+
+
+CONDITIONS = {
+    "clean": Condition(),
+    "blurred": Condition(blur_deg=4),
+    "false peaks": Condition(false_peaks=4, wrong=0.05),
+    "awkward sizes": Condition(awkward=True),
+}
+
+
+def hall(seed, length=30.0, awkward=False):
+    """About 20 tanks and pipes every 30 m; with `awkward`, an 8 m tank, a 24 m pipe and six drums 0.4 m apart."""
+    rng, plant = np.random.default_rng(seed), empty_plant(length, 24 if awkward else 20)
+    places = [(x, side * y) for x in np.arange(3, length - 2, 4.0) for y in (3.6, 7.2) for side in (-1, 1)]
+    if awkward:
+        places = [(x, y) for x, y in places if not (y > 0 and 4 < x < 16) and not (y < 0 and 15 < x < 24)]
+        plant.tank(10, 7, 4, 5)
+        plant.pipe(15, -1.5, 5, 24, 0.25)
+        for k in range(6):
+            plant.drum(17 + 0.98 * k, -rng.uniform(3, 3.2))
+        plant.concepts[-6:] = ["tank"] * 6
+    for place in rng.permutation(len(places))[: round(length * (0.3 if awkward else 0.47))]:
+        plant.tank(*(places[place] + rng.uniform(-0.5, 0.5, 2)), rng.uniform(0.4, 1.1), rng.uniform(1.2, 3))
+    for k, x in enumerate(np.arange(4, length - 3, 9 if awkward else 4.4)):
+        y = rng.uniform(2, 2.5) if awkward else rng.uniform(2, 6) * (-1) ** k
+        plant.pipe(x, y, rng.uniform(3.6, 4.6), rng.uniform(3, 6), rng.uniform(0.15, 0.3))
+    return plant
+
+
+def write_hall(folder, plant, condition, seed, views, tracks):
+    """The options of `Site.ingest`, and the true poses."""
+    folder.mkdir(parents=True, exist_ok=True)
+    poses = walk(plant, views, seed)
+    observed = simulate_tracks(plant, poses, tracks, np.random.default_rng(seed), wrong=condition.wrong)
+    cams = survey.write_cams(folder / "cams", plant, poses, seed, blur_deg=condition.blur_deg, false_peaks=condition.false_peaks)
+    files = {"poses": survey.write_poses(folder / "poses.csv", poses), "tracks": survey.write_tracks(folder / "tracks.csv", *observed)}
+    return files | {"cams": cams, "depth": survey.write_depth(folder / "depth", plant, poses), "units": "m"}, poses

@@ -1,0 +1,92 @@
+"""A scene's tracks and witnesses, and what the witnesses say of each track."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from panorai_graph.compute.objects.witness import Witness
+from panorai_graph.geometry.groups import max_by, mean_by, split_by, sum_by
+from panorai_graph.geometry.poses import Pose
+from panorai_graph.geometry.sphere import length
+from panorai_graph.geometry.types import Array, Floats, Ints
+from panorai_graph.settings import Hypotheses
+
+VOTERS = 24  # nearest views asked about a point that they do not observe
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`track`, `view` and `bearings` are the observations. `witness` loads a view, so not all are in memory at once."""
+
+    points: Floats
+    poses: Pose
+    concepts: int
+    track: Ints
+    view: Ints
+    bearings: Floats
+    witness: Callable[[int], Witness]
+
+    def near(self, points: Floats, most: int) -> Iterator[tuple[int, Ints]]:
+        """Each view, with the points for which it is among the `most` nearest."""
+        most = min(most, len(self.poses))
+        nearest = self._stations.query(points.reshape(-1, 3), list(range(1, most + 1)))[1]
+        for view, rows in enumerate(split_by(nearest.ravel(), len(self.poses))):
+            yield view, rows // most
+
+    @cached_property
+    def _stations(self) -> KDTree:
+        return KDTree(self.poses.centre)
+
+
+@dataclass(frozen=True)
+class Votes:
+    """The candidate tracks, and one row for each view that sees one of them, sorted by view."""
+
+    tracks: Ints  # into the evidence's points
+    scores: Floats  # (tracks, concepts)
+    candidate: Array  # (tracks, concepts) bool
+    reach: Floats  # (tracks,) range from the nearest view that sees it
+    track: Ints  # into `tracks`
+    view: Ints
+
+
+def vote(evidence: Evidence, options: Hypotheses) -> Votes:
+    """Every view that sees a point counts, for it or against it, and near views count most."""
+    by_view = split_by(evidence.view, len(evidence.poses))
+    scores = np.empty((len(evidence.track), evidence.concepts), np.float32)
+    for view, rows in enumerate(by_view):
+        scores[rows] = evidence.witness(view).score(evidence.bearings[rows])
+    tracks = np.unique(evidence.track[(scores >= options.min_score).any(1)])
+    number = np.full(len(evidence.points), -1)
+    number[tracks] = np.arange(len(tracks))
+    parts = []
+    for view, near in evidence.near(evidence.points[tracks], VOTERS):
+        rows = by_view[view][number[evidence.track[by_view[view]]] >= 0]
+        observed = number[evidence.track[rows]]
+        others, witness = np.setdiff1d(near, observed), evidence.witness(view)
+        sight = witness.look(evidence.points[tracks[others]])
+        seen = np.concatenate([observed, others[sight.clear]])
+        parts.append((seen, np.full(len(seen), view), np.concatenate([scores[rows], witness.score(sight.bearings[sight.clear])])))
+    track, views, scores = (np.concatenate(column) for column in zip(*parts, strict=True))
+    ranges = length(evidence.points[tracks[track]] - evidence.poses.centre[views])
+    means = np.nan_to_num(mean_by(track, scores, nearness(track, ranges, len(tracks)), len(tracks)))
+    judges = sum_by(track, ~np.isnan(scores), len(tracks))
+    # One positive view is enough only where no other view has evidence at all.
+    backed = sum_by(track, scores >= options.min_score, len(tracks)) >= np.clip(judges, 1, 2)
+    best = means.max(1, keepdims=True, initial=0)
+    candidate = backed & (means >= options.min_score) & (means >= best - options.ambiguity_margin)
+    return Votes(tracks, means, candidate, -max_by(track, -ranges, len(tracks), -np.inf), track, views)
+
+
+def nearness(group: Ints, ranges: Floats, count: int) -> Floats:
+    """Weights that fall with the square of the range, as an object's solid angle does.
+
+    The nearest view counts no more than the second, so that no single view decides.
+    """
+    nearest = -max_by(group, -ranges, count, -np.inf)[group]
+    second = -max_by(group, np.where(ranges > nearest, -ranges, -np.inf), count, -np.inf)[group]
+    weights: Floats = np.minimum(np.where(np.isfinite(second), second, nearest) / np.maximum(ranges, 1e-300), 1) ** 2
+    return weights

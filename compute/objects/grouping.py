@@ -1,0 +1,131 @@
+"""From candidate tracks to groups, one for each object.
+
+Tracks are first cut into small complete-link pieces. Views then vote on each pair of neighbouring pieces: one CAM
+component, or two? The votes, not a distance, decide how far a group reaches.
+"""
+
+import heapq
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from panorai_graph.compute.objects.evidence import VOTERS, Evidence, Votes
+from panorai_graph.compute.objects.witness import Witness
+from panorai_graph.geometry.groups import best_by, split_by
+from panorai_graph.geometry.sphere import angle_between, length
+from panorai_graph.geometry.types import Bools, Floats, Ints
+from panorai_graph.settings import Hypotheses
+
+NEIGHBOURS = 16  # pieces that each piece is compared with
+FARTHEST = 1.0  # of their range: pieces further apart are not compared
+LEVELS = 0.9 * 0.75 ** np.arange(16)[::-1]  # at which components are labelled
+BETWEEN = np.linspace(0, 1, 9)[1:-1, None]  # where the line between two pieces is sampled
+
+
+@dataclass(frozen=True)
+class Groups:
+    """A row for each track of each piece. A contested track has a row for each concept."""
+
+    track: Ints  # into the votes' tracks
+    piece: Ints
+    group: Ints
+    concepts: Ints  # by group
+
+
+def group_tracks(evidence: Evidence, votes: Votes, options: Hypotheses) -> Groups:
+    points = evidence.points[votes.tracks]
+    track, concept = np.nonzero(votes.candidate)
+    score, piece, pieces, pairs = votes.scores[track, concept], np.empty(len(track), int), 0, [np.empty((0, 2), int)]
+    for rows in filter(len, split_by(concept, evidence.concepts)):
+        at, reach = points[track[rows]], votes.reach[track[rows]]
+        labels, leaders = _cut(at, reach * np.radians(options.piece_deg) / 2, score[rows])
+        piece[rows] = labels + pieces
+        pairs.append(_neighbours(at[leaders], reach[leaders]) + pieces)
+        pieces += len(leaders)
+    edges, leader = np.concatenate(pairs), best_by(piece, score, pieces)
+    same, apart, agreeing = np.zeros(len(edges)), np.zeros(len(edges)), np.zeros(len(edges))
+    by_view = split_by(votes.view, len(evidence.poses))
+    for view, near in evidence.near(points[track[leader[edges]]].mean(1), VOTERS):
+        # Each piece is represented by its best track among those that this view sees.
+        rows = np.flatnonzero(np.isin(track, votes.track[by_view[view]]))
+        shown = np.append(track[rows], -1)[best_by(piece[rows], score[rows], pieces)]
+        near = near[(shown[edges[near]] >= 0).all(1)]
+        joined, split, weight = _ask(evidence.witness(view), points[shown[edges[near]]], concept[leader[edges[near, 0]]], options)
+        same[near] += joined * weight
+        apart[near] += split * weight
+        agreeing[near] += joined
+    affinity = options.max_separated - apart / np.maximum(same + apart, 1e-300)
+    affinity[(affinity > 0) & (agreeing < options.min_views)] = 0
+    roots, group = np.unique(_agglomerate(edges, affinity * score[leader[edges]].min(1) ** 2, pieces), return_inverse=True)
+    return Groups(track, piece, group[piece], concept[leader[roots]])
+
+
+def _cut(points: Floats, radii: Floats, scores: Floats) -> tuple[Ints, Ints]:
+    """Each point's piece, and each piece's leader. The best free point takes the free points within its radius."""
+    tree, piece = KDTree(points), np.full(len(points), -1)
+    leaders: list[int] = []
+    for leader in np.argsort(-scores.round(5), kind="stable").tolist():
+        if piece[leader] < 0:
+            near = np.array(tree.query_ball_point(points[leader], radii[leader]))
+            piece[near[piece[near] < 0]] = len(leaders)
+            leaders.append(leader)
+    return piece, np.array(leaders)
+
+
+def _neighbours(points: Floats, reach: Floats) -> Ints:
+    nearest = KDTree(points).query(points, list(range(1, min(NEIGHBOURS + 1, len(points)) + 1)))[1]
+    pairs = np.unique(np.sort(np.stack([np.indices(nearest.shape)[0], nearest], axis=-1).reshape(-1, 2)), axis=0)
+    gaps = length(points[pairs[:, 0]] - points[pairs[:, 1]])
+    close: Ints = pairs[(pairs[:, 0] != pairs[:, 1]) & (gaps < FARTHEST * reach[pairs].min(1))]
+    return close
+
+
+def _ask(witness: Witness, ends: Floats, concept: Ints, options: Hypotheses) -> tuple[Bools, Bools, Floats]:
+    """Whether a view joins or splits each pair of points (N, 2, 3), and the weight of its word."""
+    bearings, _ = witness.pose.bearings_to(ends)
+    scores = witness.score(bearings)[np.arange(len(ends)), :, concept].min(1)
+    judged = scores >= options.min_score
+    level = np.searchsorted(LEVELS, options.valley * np.nan_to_num(scores), side="right").clip(1) - 1
+    joined = np.zeros(len(ends), bool)
+    for key in np.unique((concept * len(LEVELS) + level)[judged]):
+        rows = np.flatnonzero(judged & (concept * len(LEVELS) + level == key))
+        labels = witness.components(key // len(LEVELS), LEVELS[key % len(LEVELS)]).nearest(bearings[rows])[0]
+        joined[rows] = labels[:, 0] == labels[:, 1]
+    split = judged & ~joined
+    # A gap that something nearer, or a mask, covers is no gap.
+    rows = np.flatnonzero(split)
+    line = ends[rows, :1] + BETWEEN * (ends[rows, 1:] - ends[rows, :1])
+    sight = witness.look(line.reshape(-1, 3))
+    along = witness.score(sight.bearings).reshape(*line.shape[:2], witness.scores.values.shape[-1])[np.arange(len(rows)), :, concept[rows]]
+    covered = (sight.hidden.reshape(along.shape) & (along < options.valley * scores[rows, None])) | np.isnan(along)
+    split[rows] = ~covered.any(1)
+    # Two points can be told apart only as far as the view sees them apart.
+    return joined, split, angle_between(bearings[:, 0], bearings[:, 1]) ** 2
+
+
+def _agglomerate(edges: Ints, weights: Floats, count: int) -> Ints:
+    """Greedy additive edge contraction: keep merging the two groups whose edges sum highest, while that is positive."""
+    links: dict[int, dict[int, float]] = defaultdict(dict)
+    for (a, b), weight in zip(edges.tolist(), weights.round(6).tolist(), strict=True):
+        links[a][b] = links[b][a] = weight
+    heap = [(-weight, a, b) for a in links for b, weight in links[a].items() if a < b and weight > 0]
+    heapq.heapify(heap)
+    merges = []
+    while heap:
+        gain, a, b = heapq.heappop(heap)
+        if links[a].get(b) != -gain:
+            continue
+        a, b = (a, b) if len(links[a]) >= len(links[b]) else (b, a)
+        merges.append((a, b))
+        for other, weight in links.pop(b).items():
+            del links[other][b]
+            if other != a:
+                total = links[a][other] = links[other][a] = links[a].get(other, 0) + weight
+                if total > 0:
+                    heapq.heappush(heap, (-total, a, other))
+    root = np.arange(count)
+    for a, b in reversed(merges):
+        root[b] = root[a]
+    return root

@@ -1,0 +1,3 @@
+from panorai_graph.cli import main
+
+main()

@@ -1,0 +1,127 @@
+"""Commands that add to a site."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import pyarrow as pa
+import typer
+
+import panorai_graph
+from panorai_graph.cli.options import As, SitePath, app
+from panorai_graph.cli.output import Format, progress_bars, say, show
+from panorai_graph.cli.reading import OBJECT_COLUMNS
+from panorai_graph.errors import InputError
+
+Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; the site keeps it.")]
+DEMO_SURVEY = "demo"
+
+
+def _ingest(
+    context: typer.Context,
+    site: SitePath,
+    sources: Annotated[list[Path] | None, typer.Argument(metavar="[SOURCE...]", help="Photos, or their folders.")] = None,
+    concepts: Annotated[str | None, typer.Option(metavar="FILE|NAME", help="TOML, industrial or indoor.")] = None,
+    survey: Annotated[str | None, typer.Option(metavar="NAME", help="The visit. Default: the current one.")] = None,
+    poses: Annotated[Path | None, typer.Option(metavar="FILE", help="Table: name,x,y,z,qw,qx,qy,qz.")] = None,
+    tracks: Annotated[Path | None, typer.Option(metavar="FILE", help="Table: track,view,bx,by,bz.")] = None,
+    cams: Annotated[Path | None, typer.Option(metavar="DIR", help="A .npz a view: scores, channels, support.")] = None,
+    depth: Annotated[Path | None, typer.Option(metavar="DIR", help="A .npz a view: range, support.")] = None,
+    masks: Annotated[Path | None, typer.Option(metavar="DIR", help="An image a view; black is left out.")] = None,
+    camera: Annotated[str | None, typer.Option(metavar="SPEC", help="equirectangular, fisheye:200, pinhole:70.")] = None,
+    units: Annotated[str | None, typer.Option(metavar="UNIT", help="Of supplied poses: m, cm, mm or ft.")] = None,
+    changes: Set = None,
+    form: As = Format.table,
+) -> None:
+    settings = _settings(changes)
+    with _started(site) as opened:
+        added = opened.ingest(
+            sources or [],
+            concepts=concepts,
+            survey=survey,
+            poses=poses,
+            tracks=tracks,
+            cams=cams,
+            depth=depth,
+            masks=masks,
+            camera=camera,
+            units=units,
+            settings=settings,
+        )
+    if context.info_name == "map":
+        _map(opened, form)
+    else:
+        show(added, form)
+
+
+app.command("map", help="Ingest, run every stage and list the objects.")(_ingest)
+app.command("ingest", help="Add photos and side data to a site, starting it if need be.")(_ingest)
+
+
+@app.command()
+def run(
+    site: SitePath,
+    stages: Annotated[list[str] | None, typer.Argument(metavar="[STAGE...]", help="Default: all.")] = None,
+    changes: Set = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count the stale units and change nothing.")] = False,
+    form: As = Format.table,
+) -> None:
+    """Compute what is stale in these stages and in those they need."""
+    with progress_bars() as progress:
+        rows = panorai_graph.open(site).run(stages or [], settings=_settings(changes), dry_run=dry_run, progress=progress)
+    show(rows, form)
+
+
+@app.command()
+def demo(site: Annotated[Path, typer.Argument(metavar="[SITE]")] = Path("demo.site"), form: As = Format.table) -> None:
+    """Render a sample plant, map it and list its objects."""
+    from panorai_graph.geometry.cameras import Panorama
+    from panorai_graph.synthetic import plant, survey
+
+    with _started(site) as opened, tempfile.TemporaryDirectory() as folder:
+        if len(opened.sql("FROM surveys WHERE name <> ?", DEMO_SURVEY)):
+            raise InputError(f"{site} holds a real survey. Name a new folder for the demo.")
+        hall = plant.build_plant()
+        poses = plant.walk(hall, 14)
+        kinds = ", ".join(f"{hall.concepts.count(concept)} {concept}s" for concept in sorted(set(hall.concepts)))
+        say(f"Rendering {len(poses)} panoramas of a hall with {kinds}.")
+        say("Its CAMs are simulated, as an ImageNet classifier does not know these shapes. All other stages are real.")
+        photos = survey.write_photos(Path(folder, "photos"), hall, poses, Panorama(2048, 1024))
+        opened.ingest(photos, cams=survey.write_cams(Path(folder, "cams"), hall, poses), survey=DEMO_SURVEY)
+    _map(opened, form)
+    say(f"Next: panorai-graph views {site} tank")
+
+
+def _map(site: panorai_graph.Site, form: Format) -> None:
+    with progress_bars() as progress:
+        site.run(progress=progress)
+    found = site.objects()
+    states = found["state"].to_pylist()
+    if form is Format.table:
+        found = found.filter(pa.array([state != "proposed" for state in states], pa.bool_()))
+    show(found, form, OBJECT_COLUMNS)
+    counts = ", ".join(f"{states.count(state)} {state}" for state in ("confirmed", "ambiguous", "proposed"))
+    say(f"{counts}. `objects` lists them all.")
+
+
+@contextmanager
+def _started(path: Path) -> Iterator[panorai_graph.Site]:
+    """The site, new if need be. If its first ingest fails, no empty site is left behind."""
+    new = not path.exists()
+    site = panorai_graph.open(path, create=True)
+    try:
+        yield site
+    finally:
+        if new and site.version == 0:
+            shutil.rmtree(site.path)
+
+
+def _settings(changes: list[str] | None) -> dict[str, object]:
+    pairs = [change.partition("=") for change in changes or []]
+    for key, equals, _ in pairs:
+        if not equals:
+            raise InputError(f"--set {key} has no value. Write KEY=VALUE; `settings` lists the keys.")
+    return {key.strip(): value.strip() for key, _, value in pairs}

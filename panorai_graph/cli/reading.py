@@ -1,0 +1,97 @@
+"""Commands that only read a site."""
+
+from typing import Annotated
+
+import pyarrow as pa
+import typer
+
+from panorai_graph.cli.options import As, At, SitePath, app, opened
+from panorai_graph.cli.output import Format, say, show
+
+OBJECT_COLUMNS = ["id", "state", "mode", "score", "x", "y", "z", "view_count", "reasons"]
+
+
+@app.command()
+def objects(
+    site: SitePath,
+    concept: Annotated[str | None, typer.Option(help="Only this concept.")] = None,
+    state: Annotated[str | None, typer.Option(help="confirmed, ambiguous or proposed.")] = None,
+    at: At = None,
+    form: As = Format.table,
+) -> None:
+    """List the asset register, confirmed objects first."""
+    show(opened(site, at).objects(concept, state), form, OBJECT_COLUMNS)
+
+
+@app.command()
+def views(
+    site: SitePath,
+    target: Annotated[str, typer.Argument(metavar="OBJECT|CONCEPT")],
+    every: Annotated[bool, typer.Option("--all", help="Also the views that do not confirm it.")] = False,
+    at: At = None,
+    form: As = Format.table,
+) -> None:
+    """List the views that confirm an object, best first."""
+    show(opened(site, at).views(target, every=every), form)
+
+
+@app.command()
+def sql(site: SitePath, query: str, at: At = None, form: As = Format.table) -> None:
+    """Run one read-only SQL statement."""
+    show(opened(site, at).sql(query), form)
+
+
+@app.command()
+def status(site: SitePath, at: At = None, form: As = Format.table) -> None:
+    """Show what the site holds, and what is stale in each stage."""
+    reader = opened(site, at)
+    views = reader.sql("SELECT count(*) AS n, count(*) FILTER (status = 'ok') AS ok FROM views").to_pylist()[0]
+    confirmed = len(reader.objects(state="confirmed"))
+    say(f"Version {reader.version}: {views['n']} views, {views['ok']} of them usable; {confirmed} confirmed objects.")
+    show(reader.status(), form)
+
+
+@app.command()
+def settings(site: SitePath, at: At = None, form: As = Format.table) -> None:
+    """List the site's settings; `run --set` changes them."""
+    values = opened(site, at).settings()
+    show(pa.table({"key": list(values), "value": [str(value) for value in values.values()]}), form)
+
+
+@app.command()
+def history(
+    site: SitePath,
+    node: Annotated[str | None, typer.Argument(metavar="[OBJECT]")] = None,
+    at: At = None,
+    form: As = Format.table,
+) -> None:
+    """List the commits, or an object's lifecycle events."""
+    show(opened(site, at).history(node), form)
+
+
+@app.command()
+def diff(
+    site: SitePath,
+    before: int,
+    after: Annotated[int | None, typer.Argument(help="Default: the newest.")] = None,
+    kind: Annotated[list[str] | None, typer.Option(help="Only this kind of node; may be repeated.")] = None,
+    form: As = Format.table,
+) -> None:
+    """List the nodes that differ between two versions."""
+    show(opened(site, None).diff(before, after, kinds=kind), form, ["node", "kind", "change", "fields"])
+
+
+@app.command()
+def lineage(site: SitePath, node: str, at: At = None, form: As = Format.table) -> None:
+    """Trace a node back to its stage runs, models and photos."""
+    show(opened(site, at).lineage(node), form, ["depth", "kind", "node", "via"])
+
+
+@app.command()
+def verify(site: SitePath, form: As = Format.table) -> None:
+    """Check every file against its hash. Exit status 1 means damage."""
+    problems = opened(site, None).verify()
+    if len(problems) or form is not Format.table:
+        show(problems, form)
+    say(f"{len(problems)} files are damaged." if len(problems) else "The site is sound.")
+    raise typer.Exit(1 if len(problems) else 0)

@@ -1,0 +1,41 @@
+"""Reductions over rows that are numbered by group."""
+
+import numpy as np
+from scipy.sparse import csc_array
+
+from panorai_graph.geometry.types import Array, Floats, Ints
+
+
+def sum_by(group: Ints, values: Array, count: int) -> Floats:
+    """Sums (count, ...) of values (M, ...) by group."""
+    members = csc_array((np.ones(len(group)), group, np.arange(len(group) + 1)), shape=(count, len(group)))
+    sums: Floats = members @ values.reshape(len(values), int(np.prod(values.shape[1:])))
+    return sums.reshape(count, *values.shape[1:])
+
+
+def best_by(group: Ints, values: Array, count: int) -> Ints:
+    """The index (count,) of each group's largest value, the first of equals; -1 for an empty group."""
+    winners = np.flatnonzero(values == max_by(group, values, count, -np.inf)[group])[::-1]
+    best = np.full(count, -1)
+    best[group[winners]] = winners
+    return best
+
+
+def max_by(group: Ints, values: Array, count: int, least: float) -> Floats:
+    """Maxima (count, ...) by group, none below `least`."""
+    top = np.full((count, *values.shape[1:]), float(least))
+    np.maximum.at(top, group, values.astype(float))
+    return top
+
+
+def mean_by(group: Ints, values: Array, weights: Array, count: int) -> Floats:
+    """Weighted means (count, ...) by group. NaN values are left out, and a group with none left gives NaN."""
+    weights = np.expand_dims(weights, tuple(range(1, values.ndim))) * ~np.isnan(values)
+    total = sum_by(group, weights, count)
+    means: Floats = sum_by(group, np.nan_to_num(values) * weights, count) / np.where(total > 0, total, np.nan)
+    return means
+
+
+def split_by(group: Ints, count: int) -> list[Ints]:
+    """The row numbers of each group."""
+    return np.split(np.argsort(group, kind="stable"), np.cumsum(np.bincount(group, minlength=count))[:-1])[:count]
