@@ -49,6 +49,11 @@ def write_hall(folder, plant, condition, seed, views, tracks):
     folder.mkdir(parents=True, exist_ok=True)
     poses = walk(plant, views, seed)
     observed = simulate_tracks(plant, poses, tracks, np.random.default_rng(seed), wrong=condition.wrong)
-    cams = survey.write_cams(folder / "cams", plant, poses, seed, blur_deg=condition.blur_deg, false_peaks=condition.false_peaks)
-    files = {"poses": survey.write_poses(folder / "poses.csv", poses), "tracks": survey.write_tracks(folder / "tracks.csv", *observed)}
+    cams = survey.write_cams(
+        folder / "cams", plant, poses, seed, blur_deg=condition.blur_deg, false_peaks=condition.false_peaks
+    )
+    files = {
+        "poses": survey.write_poses(folder / "poses.csv", poses),
+        "tracks": survey.write_tracks(folder / "tracks.csv", *observed),
+    }
     return files | {"cams": cams, "depth": survey.write_depth(folder / "depth", plant, poses), "units": "m"}, poses

@@ -38,7 +38,10 @@ def plant_f1(found, plant):
     boxes = [plant.box(asset) + np.array([[-0.15], [0.15]]) for asset in range(len(plant.concepts))]
     fits = np.zeros((len(found), len(boxes)))
     for row, (concept, centre) in enumerate(found):
-        fits[row] = [c == concept and (b[0] <= centre).all() and (centre <= b[1]).all() for c, b in zip(plant.concepts, boxes, strict=True)]
+        fits[row] = [
+            c == concept and (b[0] <= centre).all() and (centre <= b[1]).all()
+            for c, b in zip(plant.concepts, boxes, strict=True)
+        ]
     return 2 * fits[linear_sum_assignment(-fits)].sum() / (len(found) + len(boxes))
 
 

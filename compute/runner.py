@@ -89,7 +89,9 @@ def _map(executor: Executor, plan: Plan, in_flight: int) -> Iterator[Done]:
     waiting = iter(plan.stale)
     running: set[Future[Done]] = set()
     while True:
-        running |= {executor.submit(_timed, run, plan.units[run].prepare()) for run in islice(waiting, in_flight - len(running))}
+        running |= {
+            executor.submit(_timed, run, plan.units[run].prepare()) for run in islice(waiting, in_flight - len(running))
+        }
         if not running:
             return
         finished, running = wait(running, return_when=FIRST_COMPLETED)
@@ -135,7 +137,9 @@ class _Batch:
                     self._obsolete = self._current.obsolete
                     self.overtaken |= self._current.keys != self.plan.keys
                 stale = set(self._current.stale)
-                self._write(commit, [d for d in done if d.run in stale and self._current.keys[d.run] == self.plan.keys[d.run]])
+                self._write(
+                    commit, [d for d in done if d.run in stale and self._current.keys[d.run] == self.plan.keys[d.run]]
+                )
         self._version, self._obsolete = commit.version if commit.changed else commit.before.version, []
 
     def _write(self, commit: Commit, done: list[Done]) -> None:

@@ -59,5 +59,7 @@ def scenes_of(snapshot: Snapshot, shots: dict[str, Shot], *, gated: bool) -> lis
     scenes: list[Scene] = []
     for (frame, survey), members in groups.items():
         bare = first in ([], [survey]) and all(scene.survey != survey for scene in scenes)
-        scenes.append(Scene(frame, survey, "" if bare else f"{frame}/{survey}/", members, [poses[s.name] for s in members]))
+        scenes.append(
+            Scene(frame, survey, "" if bare else f"{frame}/{survey}/", members, [poses[s.name] for s in members])
+        )
     return scenes

@@ -73,7 +73,9 @@ def content_hash(value: object) -> str:
 
 def table_of(table: str, rows: list[Row]) -> pa.Table:
     """Rows for a stored table. The commit fills in the run and the version."""
-    return pa.Table.from_pylist(rows, pa.schema(f for f in TABLES[table].arrow if f.name not in ("stage_run", "version")))
+    return pa.Table.from_pylist(
+        rows, pa.schema(f for f in TABLES[table].arrow if f.name not in ("stage_run", "version"))
+    )
 
 
 def digests(snapshot: Snapshot, stage: str) -> dict[str, str]:

@@ -95,7 +95,9 @@ def _side_files(
         channels = arrays.pop("channels").tolist() if "channels" in arrays else []
         height, width = arrays["support"].shape
         # Measured ranges hardly compress, and trying takes most of an ingest's time.
-        return SideFile(path, staging.add(Blob.of_arrays(arrays, compress="range" not in arrays)), width, height, channels)
+        return SideFile(
+            path, staging.add(Blob.of_arrays(arrays, compress="range" not in arrays)), width, height, channels
+        )
 
     paths: dict[str, Path] = {}
     for name, path in files_in(folder, suffixes).items() if folder else ():

@@ -8,12 +8,12 @@ import pyarrow as pa
 
 from panorai_graph.errors import InputError, StageError, some, suggest
 from panorai_graph.formats.concepts import DEFAULT, Concept, check_proxies, read_concepts
+from panorai_graph.formats.models import class_names
 from panorai_graph.formats.photos import camera_from_spec, grid_for
 from panorai_graph.formats.poses_and_tracks import POSE
 from panorai_graph.geometry.cameras import camera_from_json
 from panorai_graph.ingest.delivery import METRES, Delivery, Request, SideFile, receive
 from panorai_graph.ingest.roster import Roster
-from panorai_graph.formats.models import class_names
 from panorai_graph.settings import stored_settings
 from panorai_graph.store.commit import Commit
 from panorai_graph.store.schema import SUPPLIED
@@ -31,14 +31,14 @@ def ingest(store: Store, request: Request) -> pa.Table:
         delivery = receive(request, staging)
         with store.commit("ingest", staging) as commit:
             counts = _record(commit, delivery)
-            commit.message = ", ".join(f"{changed} {item}" for item, (_, changed) in counts.items() if changed) or "options"
+            commit.message = (
+                ", ".join(f"{changed} {item}" for item, (_, changed) in counts.items() if changed) or "options"
+            )
     rows = [{"item": item, "given": given, "changed": changed} for item, (given, changed) in counts.items() if given]
     return pa.Table.from_pylist(rows, pa.schema({"item": pa.string(), "given": pa.int64(), "changed": pa.int64()}))
 
 
-def _record(
-    commit: Commit, delivery: Delivery
-) -> dict[str, tuple[int, int]]:
+def _record(commit: Commit, delivery: Delivery) -> dict[str, tuple[int, int]]:
     request, survey = delivery.request, _choose_survey(commit, delivery.request.survey)
     roster = Roster(commit.before.rows("FROM stored.views"), survey, any_survey=request.survey is None)
     views = [roster.add_photo(photo, restate_camera=request.camera is not None) for photo in delivery.photos]
@@ -57,7 +57,13 @@ def _record(
     for mask in _rasters(roster, delivery.masks, request.masks):
         roster.touch(roster.views[mask["view"]]).update(mask=mask["arrays"], mask_camera=mask["camera"])
     _set_units(commit, delivery)
-    given = {"views": list(roster.touched.values()), "poses": poses, "supplied_tracks": tracks, "cams": cams, "depths": depths}
+    given = {
+        "views": list(roster.touched.values()),
+        "poses": poses,
+        "supplied_tracks": tracks,
+        "cams": cams,
+        "depths": depths,
+    }
     given["settings"] = request.settings
     counts = {table: (len(rows), commit.put(table, rows)) for table, rows in given.items()}
     return counts | {"concepts": _set_concepts(commit, delivery, roster, cams)}
@@ -118,7 +124,9 @@ def _set_units(commit: Commit, delivery: Delivery) -> None:
         return
     if not delivery.poses and not commit.before.rows("FROM frames WHERE id = ?", SUPPLIED):
         if not delivery.depths:
-            raise InputError("--units gives the unit of supplied poses, and there are none. Add --poses, or leave it out.")
+            raise InputError(
+                "--units gives the unit of supplied poses, and there are none. Add --poses, or leave it out."
+            )
         log.warning("Without supplied poses the site stays scale-free; depth is scaled to fit its tracks.")
         return
     stated = commit.before.column("SELECT scale FROM stored.placements WHERE frame = ?", SUPPLIED)
@@ -131,9 +139,7 @@ def _set_units(commit: Commit, delivery: Delivery) -> None:
     commit.put("placements", [{"frame": SUPPLIED, "metric": True, "scale": METRES[units], **unmoved}])
 
 
-def _set_concepts(
-    commit: Commit, delivery: Delivery, roster: Roster, cams: list[Row]
-) -> tuple[int, int]:
+def _set_concepts(commit: Commit, delivery: Delivery, roster: Roster, cams: list[Row]) -> tuple[int, int]:
     """The user's choice stands until the next. Without one: the supplied CAMs' channels, or the default vocabulary."""
     current = commit.before.mapping("SELECT id, chosen FROM concepts")
     supplied = commit.before.mapping("SELECT view, channels FROM cams WHERE source = ?", SUPPLIED)

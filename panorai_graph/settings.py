@@ -148,7 +148,9 @@ class Settings(Group):
             return Settings.model_validate(nested)
         except ValidationError as error:
             fault = error.errors()[0]
-            raise InputError(f"{'.'.join(map(str, fault['loc']))} cannot be {fault['input']!r}: {fault['msg']}.") from error
+            raise InputError(
+                f"{'.'.join(map(str, fault['loc']))} cannot be {fault['input']!r}: {fault['msg']}."
+            ) from error
 
 
 def setting_rows(values: Mapping[str, object]) -> list[dict[str, str]]:

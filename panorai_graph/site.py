@@ -72,8 +72,8 @@ class Site:
         settings: Mapping[str, object] | None = None,
     ) -> pa.Table:
         """Add photos (folders or files) and side data in one commit, or change nothing. See docs/inputs.md."""
-        from panorai_graph.ingest.scans import ingest
         from panorai_graph.ingest.delivery import Request
+        from panorai_graph.ingest.scans import ingest
         from panorai_graph.settings import setting_rows
 
         files = {"poses": poses, "tracks": tracks, "cams": cams, "depth": depth, "masks": masks}
@@ -142,7 +142,9 @@ class Site:
             return self.sql("FROM commits ORDER BY version")
         events = self.sql("FROM events WHERE node = ? ORDER BY version", node)
         if not len(events):
-            raise InputError(f"{node!r} was never an object. {suggest(node, self._snapshot().column('SELECT node FROM events'))}")
+            raise InputError(
+                f"{node!r} was never an object. {suggest(node, self._snapshot().column('SELECT node FROM events'))}"
+            )
         return events
 
     def diff(self, before: int, after: int | None = None, *, kinds: Sequence[str] | None = None) -> pa.Table:
@@ -174,5 +176,7 @@ class Site:
 
     def _writable(self) -> Store:
         if self._version is not None:
-            raise SiteError(f"Version {self._version} of {self.path} is read-only. Open the site without `at` to change it.")
+            raise SiteError(
+                f"Version {self._version} of {self.path} is read-only. Open the site without `at` to change it."
+            )
         return self._store

@@ -23,7 +23,9 @@ def lineage(snapshot: Snapshot, node: str) -> pa.Table:
         known = snapshot.column("SELECT id FROM nodes WHERE kind <> 'track'")
         raise InputError(f"{node!r} is not a node. {suggest(node, known)}")
     sources = defaultdict(list)
-    edges = f"SELECT source, target FROM ({edges_sql(LINEAGE)}) WHERE source NOT LIKE 'track:%' OR source = ? ORDER BY ALL"
+    edges = (
+        f"SELECT source, target FROM ({edges_sql(LINEAGE)}) WHERE source NOT LIKE 'track:%' OR source = ? ORDER BY ALL"
+    )
     for edge in snapshot.rows(edges, node):
         sources[edge["source"]].append(edge["target"])
     found: dict[str, tuple[int, str | None]] = {node: (0, None)}
@@ -53,8 +55,19 @@ def diff(before: Snapshot, after: Snapshot, kinds: Sequence[str] | None) -> pa.T
         kind = (new.get(node) or old[node])[0]
         was, now = (json.loads(side[node][1]) if node in side else {} for side in (old, new))
         differing = [key for key in was | now if was.get(key) != now.get(key)]
-        texts = [json.dumps({key: side[key] for key in differing}, ensure_ascii=False) if side else None for side in (was, now)]
-        rows.append([node, kind, "changed" if was and now else "added" if now else "removed", ", ".join(differing) if was and now else None, *texts])
+        texts = [
+            json.dumps({key: side[key] for key in differing}, ensure_ascii=False) if side else None
+            for side in (was, now)
+        ]
+        rows.append(
+            [
+                node,
+                kind,
+                "changed" if was and now else "added" if now else "removed",
+                ", ".join(differing) if was and now else None,
+                *texts,
+            ]
+        )
     schema = pa.schema(dict.fromkeys(["node", "kind", "change", "fields", "before", "after"], pa.string()))
     return pa.Table.from_pylist([dict(zip(schema.names, row, strict=True)) for row in rows], schema)
 

@@ -37,7 +37,9 @@ def views(snapshot: Snapshot, target: str, every: bool) -> pa.Table:
     )
     if not len(found) and target not in (known := _concepts(snapshot) + snapshot.column("SELECT id FROM objects")):
         if last := snapshot.rows("FROM events WHERE node = ? ORDER BY version DESC LIMIT 1", target):
-            raise InputError("{node} was {kind} in version {version}: {reason}. --at shows earlier versions.".format(**last[0]))
+            raise InputError(
+                "{node} was {kind} in version {version}: {reason}. --at shows earlier versions.".format(**last[0])
+            )
         raise InputError(f"{target!r} is neither an object nor a concept of this site. {suggest(target, known)}")
     return found
 

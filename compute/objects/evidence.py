@@ -69,7 +69,9 @@ def vote(evidence: Evidence, options: Hypotheses) -> Votes:
         others, witness = np.setdiff1d(near, observed), evidence.witness(view)
         sight = witness.look(evidence.points[tracks[others]])
         seen = np.concatenate([observed, others[sight.clear]])
-        parts.append((seen, np.full(len(seen), view), np.concatenate([scores[rows], witness.score(sight.bearings[sight.clear])])))
+        parts.append(
+            (seen, np.full(len(seen), view), np.concatenate([scores[rows], witness.score(sight.bearings[sight.clear])]))
+        )
     track, views, scores = (np.concatenate(column) for column in zip(*parts, strict=True))
     ranges = length(evidence.points[tracks[track]] - evidence.poses.centre[views])
     means = np.nan_to_num(mean_by(track, scores, nearness(track, ranges, len(tracks)), len(tracks)))

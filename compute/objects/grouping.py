@@ -12,14 +12,17 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from panorai_graph.compute.objects.evidence import VOTERS, Evidence, Votes
-from panorai_graph.compute.objects.witness import Witness
+from panorai_graph.compute.objects.witness import DEPTH_SLACK, Witness
 from panorai_graph.geometry.groups import best_by, split_by
-from panorai_graph.geometry.sphere import angle_between, length
+from panorai_graph.geometry.sphere import angle_between, dot, length
 from panorai_graph.geometry.types import Bools, Floats, Ints
 from panorai_graph.settings import Hypotheses
 
 NEIGHBOURS = 16  # pieces that each piece is compared with
 FARTHEST = 1.0  # of their range: pieces further apart are not compared
+# Fractions of the distance between two pieces. A round body's own surface is up to half of it in front of their middle.
+BEHIND, IN_FRONT, ASIDE = 0.3, 0.55, 0.2
+BLOCKED = 0.6  # how far a gap that is hidden by another object of the concept counts as a gap
 LEVELS = 0.9 * 0.75 ** np.arange(16)[::-1]  # at which components are labelled
 BETWEEN = np.linspace(0, 1, 9)[1:-1, None]  # where the line between two pieces is sampled
 
@@ -52,13 +55,18 @@ def group_tracks(evidence: Evidence, votes: Votes, options: Hypotheses) -> Group
         rows = np.flatnonzero(np.isin(track, votes.track[by_view[view]]))
         shown = np.append(track[rows], -1)[best_by(piece[rows], score[rows], pieces)]
         near = near[(shown[edges[near]] >= 0).all(1)]
-        joined, split, weight = _ask(evidence.witness(view), points[shown[edges[near]]], concept[leader[edges[near, 0]]], options)
-        same[near] += joined * weight
-        apart[near] += split * weight
-        agreeing[near] += joined
+        witness, ends, kinds = evidence.witness(view), points[shown[edges[near]]], concept[leader[edges[near, 0]]]
+        joined, split, weight = _ask(witness, ends, kinds, options)
+        through, blocked = _between(witness, ends, kinds, points[track[rows]], concept[rows])
+        doubt = np.where(joined, through + BLOCKED * blocked, split)
+        same[near] += joined * (1 - doubt) * weight
+        apart[near] += doubt * weight
+        agreeing[near] += joined & (doubt == 0)
     affinity = options.max_separated - apart / np.maximum(same + apart, 1e-300)
     affinity[(affinity > 0) & (agreeing < options.min_views)] = 0
-    roots, group = np.unique(_agglomerate(edges, affinity * score[leader[edges]].min(1) ** 2, pieces), return_inverse=True)
+    roots, group = np.unique(
+        _agglomerate(edges, affinity * score[leader[edges]].min(1) ** 2, pieces), return_inverse=True
+    )
     return Groups(track, piece, group[piece], concept[leader[roots]])
 
 
@@ -98,11 +106,35 @@ def _ask(witness: Witness, ends: Floats, concept: Ints, options: Hypotheses) -> 
     rows = np.flatnonzero(split)
     line = ends[rows, :1] + BETWEEN * (ends[rows, 1:] - ends[rows, :1])
     sight = witness.look(line.reshape(-1, 3))
-    along = witness.score(sight.bearings).reshape(*line.shape[:2], witness.scores.values.shape[-1])[np.arange(len(rows)), :, concept[rows]]
+    along = witness.score(sight.bearings).reshape(*line.shape[:2], witness.scores.values.shape[-1])[
+        np.arange(len(rows)), :, concept[rows]
+    ]
     covered = (sight.hidden.reshape(along.shape) & (along < options.valley * scores[rows, None])) | np.isnan(along)
     split[rows] = ~covered.any(1)
     # Two points can be told apart only as far as the view sees them apart.
     return joined, split, angle_between(bearings[:, 0], bearings[:, 1]) ** 2
+
+
+def _between(witness: Witness, ends: Floats, concept: Ints, points: Floats, concepts: Ints) -> tuple[Bools, Bools]:
+    """Whether the middle of each pair shows something well behind it, and whether something well in front.
+
+    Another object of the same concept fills a gap in the CAM either way. Depth tells, or else the candidate `points`
+    that lie in that direction and off the line between the pair.
+    """
+    if not len(ends):
+        return np.zeros(0, bool), np.zeros(0, bool)
+    middle, span = ends.mean(1), ends[:, 1] - ends[:, 0]
+    (bearings, ranges), (towards, distances) = witness.pose.bearings_to(middle), witness.pose.bearings_to(points)
+    # A fourth coordinate keeps the concepts apart in one tree.
+    nearest = KDTree(np.column_stack([towards, 4 * concepts])).query(np.column_stack([bearings, 4 * concept]), 2)[1]
+    offsets, line = points[nearest] - middle[:, None], span[:, None]
+    aside = length(offsets - line * (dot(offsets, line) / dot(line, line)).clip(-0.5, 0.5)[..., None])
+    slack, size = DEPTH_SLACK / 2 * ranges[:, None], length(line)
+    beyond = np.where(aside > ASIDE * size + slack, distances[nearest] - ranges[:, None], 0)
+    if witness.depth:
+        measured, known = witness.depth.nearest(bearings)
+        beyond[known] = (measured - ranges)[known, None]
+    return (beyond > BEHIND * size + slack).all(1), (-beyond > IN_FRONT * size + slack).all(1)
 
 
 def _agglomerate(edges: Ints, weights: Floats, count: int) -> Ints:

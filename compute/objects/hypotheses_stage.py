@@ -20,18 +20,24 @@ from panorai_graph.store.snapshot import Row, Snapshot
 
 def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
     concepts = [Concept(**row) for row in snapshot.rows("SELECT id, name, proxies, weights FROM concepts ORDER BY id")]
-    cams = {row["view"]: row for row in snapshot.rows("SELECT * REPLACE (md5(channels::VARCHAR) AS channels) FROM cams")}
+    cams = {
+        row["view"]: row for row in snapshot.rows("SELECT * REPLACE (md5(channels::VARCHAR) AS channels) FROM cams")
+    }
     depths = {row["view"]: row for row in snapshot.rows("FROM depths")}
     triangulated = digests(snapshot, "triangulate")
 
     def prepare(scene: Scene, run: str) -> Job:
         channels = snapshot.mapping("SELECT md5(channels::VARCHAR), channels FROM (SELECT DISTINCT channels FROM cams)")
         check_proxies(concepts, sorted({name for names in channels.values() for name in names}), "The site's concepts")
-        own = {name: cams[name] | {"channels": channels[cams[name]["channels"]]} for name in scene.names if name in cams}
+        own = {
+            name: cams[name] | {"channels": channels[cams[name]["channels"]]} for name in scene.names if name in cams
+        }
         tracks = snapshot.query("SELECT id, x, y, z FROM stored.tracks WHERE stage_run = ? ORDER BY id", run)
         sql = "FROM observations WHERE stage_run = ? AND list_contains(?, view) ORDER BY view, track"
         observations = snapshot.query(sql, run, scene.names)
-        return partial(_hypotheses, StoredEvidence(scene, concepts, own, depths, tracks, observations), settings.hypotheses)
+        return partial(
+            _hypotheses, StoredEvidence(scene, concepts, own, depths, tracks, observations), settings.hypotheses
+        )
 
     for scene in scenes_of(snapshot, shots_of(snapshot), gated=True):
         run = f"triangulate:{scene.name}"
@@ -40,7 +46,12 @@ def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
         rasters = [[table.get(name) for name in scene.names] for table in (cams, depths)]
         reads = [triangulated[run], scene.reads, rasters, [asdict(concept) for concept in concepts]]
         inputs = [f"run:{run}", *(f"concept:{concept.id}" for concept in concepts)]
-        inputs += [f"{kind}:{name}" for kind, table in (("cam", cams), ("depth", depths)) for name in scene.names if name in table]
+        inputs += [
+            f"{kind}:{name}"
+            for kind, table in (("cam", cams), ("depth", depths))
+            for name in scene.names
+            if name in table
+        ]
         yield Unit(scene.name, reads, inputs, partial(prepare, scene, run))
 
 
@@ -51,7 +62,9 @@ def _hypotheses(stored: StoredEvidence, options: Hypotheses) -> Result:
     ids = stored.tracks["id"].to_numpy()
     rows = [_row(hypothesis, stored, ids[np.sort(hypothesis.tracks)].tolist()) for hypothesis in found]
     views = {
-        "hypothesis": pa.array([row["id"] for row in rows]).take(np.repeat(np.arange(len(found)), [len(h.views) for h in found])),
+        "hypothesis": pa.array([row["id"] for row in rows]).take(
+            np.repeat(np.arange(len(found)), [len(h.views) for h in found])
+        ),
         "view": pa.array(stored.scene.names).take(np.concatenate([h.views for h in found])),
         "verdict": np.concatenate([h.verdicts for h in found]),
         "score": pa.array(scores := np.concatenate([h.scores for h in found]), pa.float64(), mask=np.isnan(scores)),

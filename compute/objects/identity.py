@@ -38,7 +38,9 @@ class Register:
             batches[row["survey"], row["concept"], row["frame"]].append(row)
         for row in self.known:
             known[row["concept"], row["frame"]].append(row)
-        self._numbers = Counter({_stem(row["concept"]): row["number"] for row in sorted(self.given, key=lambda r: r["number"])})
+        self._numbers = Counter(
+            {_stem(row["concept"]): row["number"] for row in sorted(self.given, key=lambda r: r["number"])}
+        )
         self._before = {(row["object"], row["survey"]): row for row in self.known if row["live"]}
         heirs: dict[str, str] = {}
         for (_, concept, frame), batch in batches.items():

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from panorai_graph.compute.objects.evidence import Evidence, Votes, nearness, vote
 from panorai_graph.compute.objects.grouping import Groups, group_tracks
@@ -15,6 +16,11 @@ from panorai_graph.geometry.windows import windows_around
 from panorai_graph.settings import Hypotheses
 
 CORE = 0.6  # of a group's best score; tracks below it are the CAM's halo on the floor or wall around the object
+# What a group needs in order to count inside a stronger group's component:
+SOLID = 5  # pieces
+PEER = 0.5  # of that group's best score
+LEAST_OWN = 0.3  # share of its pieces that the stronger group does not cover
+FRONT = 1.25  # ratio of ranges past which it stands in front, and so is not covered
 LEAST_CLEAR = 0.3  # of its pieces, for a view to speak against an object
 
 
@@ -47,7 +53,8 @@ class Testimony:
     score: Floats  # NaN when no part of the group is in sight
     clear: Floats  # shares of the group's pieces
     hidden: Floats
-    component: Ints  # the view's CAM component under the group's best piece
+    host: Ints  # the strongest group in the CAM component under it, which may be itself
+    own: Floats  # share of its pieces in sight that no stronger group in that component covers
     window: Floats
 
     def __getitem__(self, rows: Ints) -> "Testimony":
@@ -63,43 +70,48 @@ def hypothesise(evidence: Evidence, options: Hypotheses) -> list[Hypothesis]:
     weights = score**2 / np.bincount(groups.piece)[groups.piece]
     centres = mean_by(groups.group, points, weights, count)
     contested = mean_by(groups.group, (votes.candidate.sum(1) > 1)[groups.track] * 1.0, weights, count) > 0.5
-    testimony, unexplained = _hear(evidence, votes, groups, centres, options)
+    testimony, unexplained = _hear(evidence, votes, groups, centres, np.bincount(groups.group, weights, count), options)
     members, said = split_by(groups.group, count), split_by(testimony.group, count)
-    claimed: set[tuple[int, int, int]] = set()
+    pieces = np.bincount(groups.group, 1 / np.bincount(groups.piece)[groups.piece], count).round()
+    peaks = max_by(groups.group, score, count, 0)
     hypotheses = []
-    for group in np.argsort(-np.bincount(groups.group, weights, count).round(5), kind="stable").tolist():
+    for group in range(count):
         rows, heard, concept = members[group], testimony[said[group]], int(groups.concepts[group])
         offsets = evidence.poses.centre[heard.view] - centres[group]
         verdicts = _verdicts(heard, length(offsets), _width(points[rows]), options)
         confirms, judges = verdicts == "confirms", np.isin(verdicts, ["confirms", "contradicts"])
         weight = nearness(np.zeros(judges.sum(), int), length(offsets[judges]), 1)
-        components = {(concept, v, c) for v, c in zip(heard.view[confirms].tolist(), heard.component[confirms].tolist(), strict=True)}
         independent = _independent(unit(offsets[confirms]), options)
+        # In a stronger group's component, only a solid group that scores as well as that one is an object of its own.
+        hosts = heard.host[confirms]
+        solid = (pieces[group] >= SOLID) & (peaks[group] >= PEER * peaks[hosts]) & (heard.own[confirms] >= LEAST_OWN)
         doubts = {
             "contested": contested[group],
             "few_tracks": len(rows) < options.min_tracks,
             "few_views": independent < options.min_views,
             "contradicted": weight @ confirms[judges] < options.min_agreement * weight.sum(),
-            "shadowed": independent >= options.min_views and len(components - claimed) < options.min_views,
+            "shadowed": independent >= options.min_views > ((hosts == group) | solid).sum(),
         }
         reasons = [reason for reason, holds in doubts.items() if holds]
-        if set(reasons) <= {"contested"}:
-            claimed |= components
         mean = float(np.average(heard.score[judges], weights=weight)) if judges.any() else float(score[rows].mean())
         columns = heard.view, verdicts, np.where(judges, heard.score, np.nan), heard.window
         box = np.array([points[rows].min(0), points[rows].max(0)])
-        hypotheses.append(Hypothesis(concept, mean, *columns, reasons, votes.tracks[groups.track[rows]], centres[group], box))
+        hypotheses.append(
+            Hypothesis(concept, mean, *columns, reasons, votes.tracks[groups.track[rows]], centres[group], box)
+        )
     return hypotheses + unexplained
 
 
 def _cores(groups: Groups, votes: Votes) -> Groups:
     score = votes.scores[groups.track, groups.concepts[groups.group]]
     core = score >= CORE * max_by(groups.group, score, len(groups.concepts), 0)[groups.group]
-    return Groups(groups.track[core], np.unique(groups.piece[core], return_inverse=True)[1], groups.group[core], groups.concepts)
+    return Groups(
+        groups.track[core], np.unique(groups.piece[core], return_inverse=True)[1], groups.group[core], groups.concepts
+    )
 
 
 def _hear(
-    evidence: Evidence, votes: Votes, groups: Groups, centres: Floats, options: Hypotheses
+    evidence: Evidence, votes: Votes, groups: Groups, centres: Floats, strength: Floats, options: Hypotheses
 ) -> tuple[Testimony, list[Hypothesis]]:
     """Every view's word on the groups near it, and its components that no group explains."""
     count, parts, unexplained = len(groups.concepts), [], []
@@ -120,11 +132,30 @@ def _hear(
             components = witness.components(number, options.min_score)
             labels[concept == number] = components.nearest(sight.bearings[concept == number])[0]
             unexplained += _bearing_only(witness, view, number, components.values, labels[concept == number], options)
-        component = np.append(labels, 0)[best_by(group, np.where(heeded, scores, -1), count)]
+        shown = np.flatnonzero(heeded & (labels > 0))
+        keys, component = np.unique((concept * (labels.max(initial=0) + 1) + labels)[shown], return_inverse=True)
+        rank = strength[group[shown]].round(5)
+        covered = _covered(sight.bearings[shown], sight.ranges[shown], component, rank, options)
+        hosts = group[shown][best_by(component, rank, len(keys))][component]
+        host = np.append(hosts, -1)[best_by(group[shown], scores[shown], count)]
+        own = mean_by(group[shown], 1.0 - covered, even[shown], count)
         shares = [mean_by(group, flags * 1.0, even, count) for flags in (clear, hidden)]
         windows = windows_around(group, sight.bearings, count, options.window_margin_deg)
-        parts.append([near, np.full(len(near), view), *(column[near] for column in (mean, *shares, component, windows))])
+        parts.append(
+            [near, np.full(len(near), view), *(column[near] for column in (mean, *shares, host, own, windows))]
+        )
     return Testimony(*(np.concatenate(column) for column in zip(*parts, strict=True))), unexplained
+
+
+def _covered(bearings: Floats, ranges: Floats, component: Ints, strength: Floats, options: Hypotheses) -> Bools:
+    """Whether each point lies, in this view, behind or beside a stronger group in the same CAM component."""
+    covered = np.zeros(len(bearings), bool)
+    for rows in split_by(component, component.max(initial=-1) + 1):
+        for level in np.unique(strength[rows])[:-1]:
+            own, stronger = rows[strength[rows] == level], rows[strength[rows] > level]
+            gaps, nearest = KDTree(bearings[stronger]).query(bearings[own])
+            covered[own] = (gaps < np.radians(options.piece_deg)) & (ranges[stronger[nearest]] < FRONT * ranges[own])
+    return covered
 
 
 def _bearing_only(
@@ -139,7 +170,9 @@ def _bearing_only(
     windows = windows_around(component, grid_of(witness.scores.camera)[inside], len(numbers), options.window_margin_deg)
     peaks = max_by(component, witness.scores.values[inside, concept], len(numbers), 0)
     return [
-        Hypothesis(concept, peak, np.array([view]), np.array(["confirms"]), np.array([peak]), window[None], ["no_tracks"])
+        Hypothesis(
+            concept, peak, np.array([view]), np.array(["confirms"]), np.array([peak]), window[None], ["no_tracks"]
+        )
         for peak, window in zip(peaks.tolist(), windows, strict=True)
     ]
 
@@ -161,5 +194,8 @@ def _independent(directions: Floats, options: Hypotheses) -> int:
     """How many of these directions differ, counted no further than is needed."""
     found = 0
     while len(directions) and found < options.min_views:
-        directions, found = directions[dot(directions, directions[0]) < np.cos(np.radians(options.independent_deg))], found + 1
+        directions, found = (
+            directions[dot(directions, directions[0]) < np.cos(np.radians(options.independent_deg))],
+            found + 1,
+        )
     return found

@@ -17,7 +17,9 @@ def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
     runs = digests(snapshot, "hypotheses")
 
     def prepare() -> Job:
-        hypotheses = snapshot.rows("SELECT h.* FROM stored.hypotheses h JOIN surveys ON name = survey ORDER BY number, id")
+        hypotheses = snapshot.rows(
+            "SELECT h.* FROM stored.hypotheses h JOIN surveys ON name = survey ORDER BY number, id"
+        )
         verdicts = snapshot.rows("FROM hypothesis_views ORDER BY hypothesis, view")
         known = snapshot.rows(f"{LAST.format('sightings')} ORDER BY object, survey")
         seen = _windows(snapshot.rows(LAST.format("object_views")), "object", "survey")

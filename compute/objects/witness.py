@@ -77,6 +77,8 @@ class Witness:
 
 def _touching(left: Ints, right: Ints) -> Ints:
     """Pairs of labels that meet between two columns, diagonally too."""
-    pairs = np.stack([np.concatenate([left, left[1:], left[:-1]]), np.concatenate([right, right[:-1], right[1:]])], axis=1)
+    pairs = np.stack(
+        [np.concatenate([left, left[1:], left[:-1]]), np.concatenate([right, right[:-1], right[1:]])], axis=1
+    )
     meeting: Ints = pairs[pairs.all(1)]
     return meeting

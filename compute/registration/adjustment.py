@@ -9,9 +9,9 @@ from scipy.sparse import bsr_array
 from scipy.sparse.linalg import spsolve
 from scipy.spatial.transform import Rotation
 
+from panorai_graph.geometry.groups import sum_by
 from panorai_graph.geometry.poses import Pose
 from panorai_graph.geometry.sphere import dot, length, tangent_axes
-from panorai_graph.geometry.groups import sum_by
 from panorai_graph.geometry.types import Bools, Floats, Ints
 
 STEPS = 12
@@ -32,7 +32,9 @@ def adjust(poses: Pose, free: Bools, points: Floats, track: Ints, view: Ints, be
     for _ in range(STEPS):
         scale = (CAUCHY * np.median(length(off))) ** 2 + 1e-30
         root = 1 / np.sqrt(1 + dot(off, off) / scale)
-        turn, move, shift = _step(poses, free, points, track, view, across * root[:, None, None], off * root[:, None], damping)
+        turn, move, shift = _step(
+            poses, free, points, track, view, across * root[:, None, None], off * root[:, None], damping
+        )
         trial = Pose(poses.centre + move, poses.world_from_cam @ Rotation.from_rotvec(turn).as_matrix())
         trial_off = residuals(trial, points + shift)
         before, after = (np.log1p(dot(r, r) / scale).sum() for r in (off, trial_off))
@@ -51,13 +53,17 @@ def _step(
     """One damped Gauss-Newton step, with the points eliminated by the Schur complement. Rows are sorted by track."""
     seen = poses[view]
     predicted, ranges = seen.bearings_to(points[track])
-    by_point = (across - off[:, :, None] * predicted[:, None]) @ seen.world_from_cam.swapaxes(1, 2) / ranges[:, None, None]
+    by_point = (
+        (across - off[:, :, None] * predicted[:, None]) @ seen.world_from_cam.swapaxes(1, 2) / ranges[:, None, None]
+    )
     by_pose = np.concatenate([np.cross(across, predicted[:, None]), -by_point], axis=2) * free[view, None, None]
     point_t, pose_t = by_point.swapaxes(1, 2), by_pose.swapaxes(1, 2)
     # With V⁻¹ = LLᵀ for each point's block V, the complement is U - (WL)(WL)ᵀ.
     inverse_root = np.linalg.inv(np.linalg.cholesky(_damped(sum_by(track, point_t @ by_point, len(points)), damping)))
     starts = np.searchsorted(track, np.arange(len(points) + 1))
-    coupling = bsr_array((inverse_root[track] @ point_t @ by_pose, view, starts), shape=(3 * len(points), 6 * len(poses)))
+    coupling = bsr_array(
+        (inverse_root[track] @ point_t @ by_pose, view, starts), shape=(3 * len(points), 6 * len(poses))
+    )
     pull = (inverse_root @ sum_by(track, point_t @ off[..., None], len(points))).ravel()
     numbers = np.arange(len(poses) + 1)
     own = bsr_array((_damped(sum_by(view, pose_t @ by_pose, len(poses)), damping), numbers[:-1], numbers))

@@ -36,7 +36,9 @@ def place_views(graph: MatchGraph, fixed: Placed, former: Placed, options: Regis
                 shared[former[view][0]].append(row)
         frame, rows = max(shared.items(), key=lambda item: len(item[1]), default=("", []))
         if len(rows) >= 2:
-            move = align_poses(Pose.stack([poses[row] for row in rows]), Pose.stack([former[views[row]][1] for row in rows]))
+            move = align_poses(
+                Pose.stack([poses[row] for row in rows]), Pose.stack([former[views[row]][1] for row in rows])
+            )
         else:
             taken |= {name for name, _ in former.values()}
             frame, move = next(name for n in count(1) if (name := f"walk-{n}") not in taken), level(poses, model.points)

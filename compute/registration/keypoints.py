@@ -54,7 +54,9 @@ def find_keypoints(grey: Raster, most: int, least_contrast: float) -> Keypoints:
         for part in np.array_split(rows := np.flatnonzero(level == number), len(rows) // 256 + 1):  # cache-sized
             centres = np.stack([x[part], y[part]], axis=1) / 2**octave
             descriptors[part] = _describe(pyramid[octave][layer + 1], centres, shapes[part] / 2**octave)
-    return Keypoints(bearings[keep].astype(np.float32), (sigma / density[keep]).astype(np.float32), response < 0, descriptors)
+    return Keypoints(
+        bearings[keep].astype(np.float32), (sigma / density[keep]).astype(np.float32), response < 0, descriptors
+    )
 
 
 def _pyramid(image: Array) -> list[list[Array]]:
@@ -90,14 +92,19 @@ def _extrema(layers: list[Array], octave: int, least_contrast: float) -> Floats:
     at = np.concatenate(peaks)
     for shift in sorted((x + y * width for x in (-1, 0, 1) for y in (-1, 0, 1)), key=abs):
         value = flat[at]
-        at = at[(value * (value - flat[at + shift + strides[2]]) > 0) & (value * (value - flat[at + shift - strides[2]]) > 0)]
+        at = at[
+            (value * (value - flat[at + shift + strides[2]]) > 0)
+            & (value * (value - flat[at + shift - strides[2]]) > 0)
+        ]
     value = flat[at]
     gradient = np.stack([flat[at + s] - flat[at - s] for s in strides], axis=1) / 2
     hessian = np.empty((len(at), 3, 3))
     for i, a in enumerate(strides):
         hessian[:, i, i] = flat[at + a] + flat[at - a] - 2 * value
         for j, b in enumerate(strides[:i]):
-            hessian[:, i, j] = hessian[:, j, i] = (flat[at + a + b] + flat[at - a - b] - flat[at + a - b] - flat[at - a + b]) / 4
+            hessian[:, i, j] = hessian[:, j, i] = (
+                flat[at + a + b] + flat[at - a - b] - flat[at + a - b] - flat[at - a + b]
+            ) / 4
     trace, det = hessian[:, 0, 0] + hessian[:, 1, 1], hessian[:, 0, 0] * hessian[:, 1, 1] - hessian[:, 0, 1] ** 2
     blob = trace**2 * EDGE_RATIO < (EDGE_RATIO + 1) ** 2 * det
     step = -np.linalg.solve(hessian[blob] + 1e-12 * np.eye(3), gradient[blob, :, None])[..., 0]
@@ -127,9 +134,13 @@ def _spread(bearings: Floats, strength: Floats) -> Ints:
 def _gradients(image: Array, centres: Floats, shapes: Floats, side: int, step: float) -> tuple[Array, Array]:
     """Gradient magnitude and angle (N, side²) on a grid laid out by each keypoint's 2×2 shape."""
     ticks = (np.arange(side + 2) - (side + 1) / 2) * step
-    grid = np.stack([*(axis.ravel() for axis in np.meshgrid(ticks, ticks)), np.ones((side + 2) ** 2)]).astype(np.float32)
+    grid = np.stack([*(axis.ravel() for axis in np.meshgrid(ticks, ticks)), np.ones((side + 2) ** 2)]).astype(
+        np.float32
+    )
     affine = np.concatenate([shapes, centres[:, :, None]], axis=2).astype(np.float32)
-    patch = cv2.remap(image, affine[:, 0] @ grid, affine[:, 1] @ grid, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    patch = cv2.remap(
+        image, affine[:, 0] @ grid, affine[:, 1] @ grid, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
+    )
     patch = patch.reshape(len(centres), side + 2, side + 2)
     dx, dy = patch[:, 1:-1, 2:] - patch[:, 1:-1, :-2], patch[:, 2:, 1:-1] - patch[:, :-2, 1:-1]
     return cv2.cartToPolar(dx.reshape(len(centres), -1), dy.reshape(len(centres), -1))

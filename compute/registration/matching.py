@@ -30,7 +30,12 @@ def verify(rays_a: Floats, rays_b: Floats, max_error: float, least: int) -> Bool
     """The matches that fit one relative pose; none if fewer than `least` do."""
     if len(rays_a) >= least:
         options = pycolmap.RANSACOptions(
-            max_error=max_error, min_inlier_ratio=0.2, confidence=0.999, min_num_trials=30, max_num_trials=1500, random_seed=0
+            max_error=max_error,
+            min_inlier_ratio=0.2,
+            confidence=0.999,
+            min_num_trials=30,
+            max_num_trials=1500,
+            random_seed=0,
         )
         found = pycolmap.estimate_relative_pose(unit(rays_a.astype(float)), unit(rays_b.astype(float)), options)
         if found and found["num_inliers"] >= least:

@@ -74,7 +74,9 @@ def _slopes(thumbnail: Array, scale: float) -> Floats:
     detail = _smooth(grey, scale) - _smooth(grey, 4 * scale)
     dx, dy = (np.roll(detail, -1, 1) - np.roll(detail, 1, 1)) / 2, np.gradient(detail, axis=0)
     valid = cv2.erode(thumbnail, np.ones((15, 15), np.uint8)) > 0
-    slopes: Floats = np.stack([dx, dy, (dx + dy) * 0.7071, (dx - dy) * 0.7071]) * (valid / np.sqrt(dx**2 + dy**2 + CAP**2))
+    slopes: Floats = np.stack([dx, dy, (dx + dy) * 0.7071, (dx - dy) * 0.7071]) * (
+        valid / np.sqrt(dx**2 + dy**2 + CAP**2)
+    )
     return slopes
 
 

@@ -19,7 +19,9 @@ def _plan_features(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
     # Masks apply when matching, so that learning the mount recomputes no features.
     for name, shot in shots_of(snapshot).items():
         if shot.photo:
-            yield Unit(name, [shot.photo, shot.camera_json], [f"view:{name}"], ready(_features, shot, settings.features))
+            yield Unit(
+                name, [shot.photo, shot.camera_json], [f"view:{name}"], ready(_features, shot, settings.features)
+            )
 
 
 def _features(shot: Shot, options: Features) -> Result:
@@ -49,7 +51,9 @@ def _plan_mount(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
             views = [names[k] for k in np.unique(np.linspace(0, len(names) - 1, options.photos).round().astype(int))]
         row, arrays = {"survey": survey, "camera": camera, "views": views}, [features[view] for view in views]
         job = ready(_mount, snapshot.blobs, row, arrays, options)
-        yield Unit(f"{survey}/{content_hash(camera)[:8]}", [row, arrays], [f"run:features:{view}" for view in views], job)
+        yield Unit(
+            f"{survey}/{content_hash(camera)[:8]}", [row, arrays], [f"run:features:{view}" for view in views], job
+        )
 
 
 def _mount(blobs: Blobs, row: Row, arrays: list[str], options: Mount) -> Result:
@@ -72,7 +76,9 @@ def _plan_match(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
         yield Unit(name, reads, list(dict.fromkeys(inputs)), ready(_match, pair, settings.match))
 
 
-def _choose_pairs(snapshot: Snapshot, shots: list[Shot], features: dict[str, Row], options: Match) -> set[tuple[int, int]]:
+def _choose_pairs(
+    snapshot: Snapshot, shots: list[Shot], features: dict[str, Row], options: Match
+) -> set[tuple[int, int]]:
     """By position where poses are supplied; by sequence and similarity for the other photos."""
     centres = snapshot.mapping("SELECT view, [x, y, z] FROM stored.poses WHERE stage_run IS NULL")
     tracked = set(snapshot.column("SELECT view FROM stored.supplied_tracks"))
@@ -82,7 +88,9 @@ def _choose_pairs(snapshot: Snapshot, shots: list[Shot], features: dict[str, Row
         following = ((i, j) for i in range(len(shots)) for j in range(i + 1, min(i + 1 + options.sequence, len(shots))))
         pairs = {(i, j) for i, j in following if shots[i].survey == shots[j].survey}
         signatures = np.array([np.frombuffer(features[shot.name]["signature"], np.int8) for shot in shots])
-        pairs = {pair for pair in pairs | matching.similar_pairs(signatures, options.similar, pairs) if loose & set(pair)}
+        pairs = {
+            pair for pair in pairs | matching.similar_pairs(signatures, options.similar, pairs) if loose & set(pair)
+        }
     for survey in {shot.survey for shot in shots}:
         posed = [k for k, shot in enumerate(shots) if shot.survey == survey and k not in loose]
         near = matching.near_pairs(np.array([centres[shots[k].name] for k in posed]), options.nearest)

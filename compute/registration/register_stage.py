@@ -72,7 +72,9 @@ def _register(
             rows.append(fixed[name])  # as it was, to the last bit
         elif view in placed:
             frame, pose = placed[view]
-            rows.append({"view": name, "frame": frame, "basis": bases[name], **dict(zip(POSE, pose.rows(), strict=True))})
+            rows.append(
+                {"view": name, "frame": frame, "basis": bases[name], **dict(zip(POSE, pose.rows(), strict=True))}
+            )
         else:
             rows.append({"view": name, "reason": _reason(keypoints.get(name, 0), partners[view])})
     return Result({"poses": table_of("poses", rows)})

@@ -21,7 +21,9 @@ class StoredMatches:
     def graph(self) -> MatchGraph:
         matched = {view for pair in self.matches for view in pair}
         loaded = [
-            self.blobs.arrays(name, "bearings", "sizes") if name and view in matched else [np.empty((0, 3)), np.empty(0)]
+            self.blobs.arrays(name, "bearings", "sizes")
+            if name and view in matched
+            else [np.empty((0, 3)), np.empty(0)]
             for view, name in enumerate(self.arrays)
         ]
         return MatchGraph([bearings for bearings, _ in loaded], [sizes for _, sizes in loaded], self.matches)
@@ -37,10 +39,14 @@ def connected_pairs(snapshot: Snapshot) -> list[Row]:
 def read_matches(snapshot: Snapshot, names: list[str], pairs: list[Row]) -> StoredMatches:
     number = {name: k for k, name in enumerate(names)}
     runs = [pair["stage_run"] for pair in pairs]
-    table = snapshot.query("FROM stored.pairs WHERE stage_run IN (SELECT unnest(?::VARCHAR[])) ORDER BY stage_run", runs)
+    table = snapshot.query(
+        "FROM stored.pairs WHERE stage_run IN (SELECT unnest(?::VARCHAR[])) ORDER BY stage_run", runs
+    )
     matches = {
         (number[a.as_py()], number[b.as_py()]): np.stack([in_a.values, in_b.values], axis=1).astype(np.int64)
-        for a, b, in_a, in_b in zip(*table.select(["view_a", "view_b", "keypoints_a", "keypoints_b"]).columns, strict=True)
+        for a, b, in_a, in_b in zip(
+            *table.select(["view_a", "view_b", "keypoints_a", "keypoints_b"]).columns, strict=True
+        )
     }
     features = snapshot.mapping("SELECT view, arrays FROM stored.features")
     return StoredMatches(names, snapshot.blobs, [features.get(name) for name in names], matches)

@@ -59,7 +59,10 @@ def _observed(scene: Scene, stored: StoredMatches, supplied: list[str | None]) -
     links = link(stored.matches)
     first = links[np.unique(links.track, return_index=True)[1]]
     # Named after the first keypoint, so that later photos lengthen a track without renaming it.
-    ids = [f"{scene.names[view]}#{keypoint}" for view, keypoint in zip(first.view.tolist(), first.keypoint.tolist(), strict=True)]
+    ids = [
+        f"{scene.names[view]}#{keypoint}"
+        for view, keypoint in zip(first.view.tolist(), first.keypoint.tolist(), strict=True)
+    ]
     names, views, bearings = [np.empty(0, str)], [links.view], [links.gather(stored.graph().bearings)]
     for view, (shot, blob) in enumerate(zip(scene.shots, supplied, strict=True)):
         if blob:
@@ -109,11 +112,15 @@ def _triangulate(scene: Scene, stored: StoredMatches, supplied: list[str | None]
 
 def _check(snapshot: Snapshot) -> None:
     views = snapshot.rows("FROM stored.pose_checks ORDER BY view")
-    bad = [f"{view['view']} ({view['rejected']} of {view['checked']} observations rejected)" for view in views if not view["consistent"]]
+    bad = [
+        f"{view['view']} ({view['rejected']} of {view['checked']} observations rejected)"
+        for view in views
+        if not view["consistent"]
+    ]
     if bad and len(bad) == len(views):
         log.warning(
-            "pose_inconsistent: the poses disagree with the tracks throughout, so no object is inferred: %s. Poses must "
-            "be the camera centre and world_from_cam, with camera axes x right, y down, z forward.",
+            "pose_inconsistent: the poses disagree with the tracks throughout, so no object is inferred: %s. Poses "
+            "must be the camera centre and world_from_cam, with camera axes x right, y down, z forward.",
             some(bad),
         )
     elif bad:

@@ -34,7 +34,9 @@ class Classifier:
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
         model = transformers.AutoModelForImageClassification.from_pretrained(folder, use_safetensors=True).eval()
         if model.config.model_type not in ("resnet", "regnet"):
-            raise StageError(f"cams.model is a {model.config.model_type}; dense CAMs need a ResNet or RegNet classifier.")
+            raise StageError(
+                f"cams.model is a {model.config.model_type}; dense CAMs need a ResNet or RegNet classifier."
+            )
         self._body, self._head = model.base_model.to(memory_format=torch.channels_last), model.classifier[-1]
         self.classes = int(self._head.out_features)
         self._wrap = False
@@ -70,7 +72,7 @@ def load_classifier(folder: Path, revision: str) -> Classifier:
 
 
 def class_scores(classifier: Classifier, photo: Raster, width: int, pooling: float) -> Floats:
-    """Probabilities (H, W, classes) on GRID, with the sphere `width` pixels around and logits pooled over some cells."""
+    """Probabilities (H, W, classes) on GRID, with the sphere `width` pixels around; `pooling` is in cells."""
     rows = STRIDE * round(width * BELT_DEG / 180 / STRIDE)
     side = STRIDE * round(width / np.pi * np.tan(np.radians(CAP_DEG) / 2) / STRIDE)
     down = 2 * rows / width
@@ -91,7 +93,7 @@ def class_scores(classifier: Classifier, photo: Raster, width: int, pooling: flo
 
 
 def _probabilities(logits: Floats, pixels: Floats, wrap: bool, pooling: float) -> Floats:
-    """At the tile's `pixels`. Padded strided convolutions centre cell k on pixel 32 k, not in the middle of its block."""
+    """At the tile's `pixels`. Padded strided convolutions centre cell k on pixel 32 k, not on its block's middle."""
     pooled = ndimage.gaussian_filter(logits, pooling, mode=("nearest", "wrap" if wrap else "nearest"), axes=(0, 1))
     cells = torch.from_numpy(np.concatenate([pooled, pooled[:, :1]], axis=1) if wrap else pooled).softmax(-1)
     where = (pixels - 0.5) / STRIDE / (np.array(cells.shape[1::-1]) - 1) * 2 - 1

@@ -16,14 +16,18 @@ from panorai_graph.cli.output import Format, progress_bars, say, show
 from panorai_graph.cli.reading import OBJECT_COLUMNS
 from panorai_graph.errors import InputError
 
-Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; the site keeps it.")]
+Set = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; the site keeps it.")
+]
 DEMO_SURVEY = "demo"
 
 
 def _ingest(
     context: typer.Context,
     site: SitePath,
-    sources: Annotated[list[Path] | None, typer.Argument(metavar="[SOURCE...]", help="Photos, or their folders.")] = None,
+    sources: Annotated[
+        list[Path] | None, typer.Argument(metavar="[SOURCE...]", help="Photos, or their folders.")
+    ] = None,
     concepts: Annotated[str | None, typer.Option(metavar="FILE|NAME", help="TOML, industrial or indoor.")] = None,
     survey: Annotated[str | None, typer.Option(metavar="NAME", help="The visit. Default: the current one.")] = None,
     poses: Annotated[Path | None, typer.Option(metavar="FILE", help="Table: name,x,y,z,qw,qx,qy,qz.")] = None,
@@ -31,7 +35,9 @@ def _ingest(
     cams: Annotated[Path | None, typer.Option(metavar="DIR", help="A .npz a view: scores, channels, support.")] = None,
     depth: Annotated[Path | None, typer.Option(metavar="DIR", help="A .npz a view: range, support.")] = None,
     masks: Annotated[Path | None, typer.Option(metavar="DIR", help="An image a view; black is left out.")] = None,
-    camera: Annotated[str | None, typer.Option(metavar="SPEC", help="equirectangular, fisheye:200, pinhole:70.")] = None,
+    camera: Annotated[
+        str | None, typer.Option(metavar="SPEC", help="equirectangular, fisheye:200, pinhole:70.")
+    ] = None,
     units: Annotated[str | None, typer.Option(metavar="UNIT", help="Of supplied poses: m, cm, mm or ft.")] = None,
     changes: Set = None,
     form: As = Format.table,
@@ -71,7 +77,9 @@ def run(
 ) -> None:
     """Compute what is stale in these stages and in those they need."""
     with progress_bars() as progress:
-        rows = panorai_graph.open(site).run(stages or [], settings=_settings(changes), dry_run=dry_run, progress=progress)
+        rows = panorai_graph.open(site).run(
+            stages or [], settings=_settings(changes), dry_run=dry_run, progress=progress
+        )
     show(rows, form)
 
 

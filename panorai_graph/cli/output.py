@@ -42,9 +42,13 @@ def show(table: pa.Table, form: Format, brief: Sequence[str] | None = None) -> N
     if form is Format.json:
         print(json.dumps([dict(zip(_distinct(table.column_names), row, strict=True)) for row in rows]))
     elif form is Format.csv:
-        csv.writer(sys.stdout, lineterminator="\n").writerows(map(_csv_cell, row) for row in [table.column_names, *rows])
+        csv.writer(sys.stdout, lineterminator="\n").writerows(
+            map(_csv_cell, row) for row in [table.column_names, *rows]
+        )
     else:
-        cells = [[_printable(_table_cell(value)).replace("\n", " ") for value in row] for row in [table.column_names, *rows]]
+        cells = [
+            [_printable(_table_cell(value)).replace("\n", " ") for value in row] for row in [table.column_names, *rows]
+        ]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         numeric = [pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in table.schema.types]
         for row in cells:

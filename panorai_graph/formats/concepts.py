@@ -49,7 +49,9 @@ def check_proxies(concepts: Iterable[Concept], channels: Sequence[str], origin: 
         for proxy in concept.proxies:
             if not channels_for(proxy, channels):
                 known = _synonyms(tuple(channels))[-1]
-                raise InputError(f"{origin}: no evidence offers {proxy!r}, a proxy of [{concept.id}]. {suggest(proxy, known)}")
+                raise InputError(
+                    f"{origin}: no evidence offers {proxy!r}, a proxy of [{concept.id}]. {suggest(proxy, known)}"
+                )
 
 
 def _plain(name: str) -> str:

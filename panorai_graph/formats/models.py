@@ -16,7 +16,9 @@ def model_file(model: str, name: str) -> Path:
         return Path(model, name)
     import huggingface_hub  # slow to load
 
-    cached = huggingface_hub.try_to_load_from_cache(model, name) if model.count("/") == 1 and model[0] not in "./" else None
+    cached = (
+        huggingface_hub.try_to_load_from_cache(model, name) if model.count("/") == 1 and model[0] not in "./" else None
+    )
     try:
         return Path(cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(model, name))
     except (OSError, ValueError) as error:

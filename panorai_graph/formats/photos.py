@@ -96,7 +96,9 @@ def decode(image: Image.Image, width: int, height: int, mode: str) -> tuple[Arra
     image.draft(mode, (height, width) if sideways else (width, height))  # JPEG can skip most of its work
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255
-        image = Image.fromarray((np.asarray(image) * (255 if image.mode == "F" else 1 / 257)).clip(0, 255).astype(np.uint8))
+        image = Image.fromarray(
+            (np.asarray(image) * (255 if image.mode == "F" else 1 / 257)).clip(0, 255).astype(np.uint8)
+        )
     opaque = np.ones((height, width), bool)
     if image.has_transparency_data:
         opaque = np.asarray(image.convert("RGBA").getchannel("A").resize((width, height), Image.Resampling.BOX)) > 127

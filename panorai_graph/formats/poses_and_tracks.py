@@ -29,7 +29,9 @@ def read_tracks(path: Path) -> dict[str, dict[str, Array]]:
     bearings = sheet.numbers("bx", "by", "bz")
     sheet.refuse(length(bearings) == 0, "bx, by, bz is zero, which is no direction.")
     if max(map(len, tracks)) > 200:
-        sheet.refuse(np.array([len(name) > 200 for name in tracks])[track], "a track's id takes at most 200 characters.")
+        sheet.refuse(
+            np.array([len(name) > 200 for name in tracks])[track], "a track's id takes at most 200 characters."
+        )
     ids = np.array(tracks)
     order = np.lexsort((*bearings.T, ids.argsort().argsort()[track], view))
     track, view, bearings = track[order], view[order], bearings[order]

@@ -16,13 +16,22 @@ MOST_BYTES = 4 << 30
 def read_cams(path: Path) -> dict[str, Array]:
     scores, channels, support = _bundle(path, "scores", "channels", "support")
     support = _support(path, support)
-    if channels.ndim != 1 or channels.dtype.kind not in "US" or len(set(channels)) != len(channels) or not all(channels):
+    if (
+        channels.ndim != 1
+        or channels.dtype.kind not in "US"
+        or len(set(channels)) != len(channels)
+        or not all(channels)
+    ):
         raise InputError(f"{path}: channels must be a list of distinct names.")
     if scores.shape != (len(channels), *support.shape) or scores.dtype.kind not in "fiub" or not scores.size:
-        raise InputError(f"{path}: scores is {scores.shape}; it must be numbers, (channels, H, W) = {(len(channels), *support.shape)}.")
+        raise InputError(
+            f"{path}: scores is {scores.shape}; it must be (channels, H, W) = {(len(channels), *support.shape)}."
+        )
     scores = np.where(support, scores, 0).astype(np.float32)
     if not (scores.min() >= -1e-3 and scores.max() <= 1 + 1e-3):
-        raise InputError(f"{path}: scores run from {scores.min():g} to {scores.max():g}. Under support they must be in [0, 1].")
+        raise InputError(
+            f"{path}: scores run from {scores.min():g} to {scores.max():g}. Under support they must be in [0, 1]."
+        )
     names = channels if channels.dtype.kind == "U" else np.strings.decode(channels, errors="replace")
     # 8 bits resolve far more than any threshold needs, at a quarter of the size.
     return {"scores": np.rint(scores * 255).astype(np.uint8), "channels": names, "support": support}
@@ -32,7 +41,9 @@ def read_depth(path: Path) -> dict[str, Array]:
     ranges, support = _bundle(path, "range", "support")
     support = _support(path, support)
     if ranges.shape != support.shape or ranges.dtype.kind not in "fiu":
-        raise InputError(f"{path}: range is {ranges.shape}; it must be numbers with the shape of support, {support.shape}.")
+        raise InputError(
+            f"{path}: range is {ranges.shape}; it must be numbers with the shape of support, {support.shape}."
+        )
     ranges = np.where(support, ranges, 0).astype(np.float32)
     if bad := int((support & ~(np.isfinite(ranges) & (ranges > 0))).sum()):
         raise InputError(f"{path}: {bad} supported pixels have no positive, finite range. Set support to False there.")
@@ -69,4 +80,6 @@ def _bundle(path: Path, *keys: str) -> list[Array]:
                 raise InputError(f"{path} lacks {', '.join(missing)}. It must hold {', '.join(keys)}.")
             return [bundle[key] for key in keys]
     except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path} cannot be read: {error}. Save plain arrays, not objects, with numpy.savez.") from error
+        raise InputError(
+            f"{path} cannot be read: {error}. Save plain arrays, not objects, with numpy.savez."
+        ) from error

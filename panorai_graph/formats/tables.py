@@ -71,7 +71,9 @@ def read_sheet(path: Path, columns: list[str]) -> Sheet:
         cells = pyarrow.csv.read_csv(
             io.BytesIO("\n".join([*head[start:], rest, ""]).encode()),
             pyarrow.csv.ReadOptions(use_threads=False, column_names=[str(place) for place in range(len(names))]),
-            pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False, newlines_in_values=True, invalid_row_handler=odd_row),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter, ignore_empty_lines=False, newlines_in_values=True, invalid_row_handler=odd_row
+            ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string()), include_columns=places),
         )
     except pa.ArrowInvalid as error:

@@ -58,7 +58,9 @@ class Commit:
         same = {row[key]: row for row in live if not row.get("stage_run")}
         changed = [row for row in pa.Table.from_pylist(rows, schema).to_pylist() if same.get(row[key]) != row]
         self.delete(table, [row[key] for row in changed if row[key] in same])
-        self._add(table, pa.Table.from_pylist(changed, schema), pa.array([f"{table}/{row[key]}" for row in changed], TEXT))
+        self._add(
+            table, pa.Table.from_pylist(changed, schema), pa.array([f"{table}/{row[key]}" for row in changed], TEXT)
+        )
         return len(changed)
 
     def delete(self, table: str, keys: Iterable[str]) -> None:
@@ -68,7 +70,9 @@ class Commit:
         """Add rows that end with their stage run or, without one, never. Columns left out are NULL."""
         given = {"stage_run": run, "version": self.version}
         columns = [
-            rows[field.name] if field.name in rows.column_names else pa.repeat(pa.scalar(given.get(field.name), field.type), len(rows))
+            rows[field.name]
+            if field.name in rows.column_names
+            else pa.repeat(pa.scalar(given.get(field.name), field.type), len(rows))
             for field in TABLES[table].arrow
         ]
         self._add(table, pa.table(columns, schema=TABLES[table].arrow), pa.repeat(pa.scalar(run, TEXT), len(rows)))

@@ -41,14 +41,19 @@ def run_query(snapshot: Snapshot, sql: str, *parameters: object) -> pa.Table:
 
 def _check(tree: dict[str, Any]) -> None:
     if tree["error"]:
-        raise QueryError(f"Cannot parse the query: {tree['error_message']}" if tree["error_type"] == "parser" else READ_ONLY)
+        raise QueryError(
+            f"Cannot parse the query: {tree['error_message']}" if tree["error_type"] == "parser" else READ_ONLY
+        )
     if len(tree["statements"]) != 1:
         raise QueryError(READ_ONLY)
     for node in _nodes(tree):
         kind = node.get("type")
         if isinstance(kind, str) and kind.endswith("_NODE") and kind not in QUERY_NODES:
             raise QueryError(READ_ONLY)
-        if kind == "TABLE_FUNCTION" and (name := node["function"].get("function_name", "")).lower() not in TABLE_FUNCTIONS:
+        if (
+            kind == "TABLE_FUNCTION"
+            and (name := node["function"].get("function_name", "")).lower() not in TABLE_FUNCTIONS
+        ):
             raise QueryError(f"{name}() is not allowed, as SQL here reads only the site's tables. See `SHOW TABLES`.")
 
 

@@ -19,7 +19,9 @@ class Store:
             if not create:
                 raise SiteError(f"{root} is not a site. Check the path, or start one with `map` or `ingest`.")
             if root.exists() and (root.is_file() or any(root.iterdir())):
-                raise SiteError(f"{root} exists and is not a site. Name a new folder; the site comes before the photos.")
+                raise SiteError(
+                    f"{root} exists and is not a site. Name a new folder; the site comes before the photos."
+                )
             self.root.mkdir(parents=True, exist_ok=True)
             catalog.create(self.root)
         self.head()  # refuses another format at once

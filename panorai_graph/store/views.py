@@ -50,7 +50,9 @@ def _plain(table: str) -> View:
 
 
 def _supplied_first(table: str) -> View:
-    sql = f"SELECT * FROM stored.{table} QUALIFY row_number() OVER (PARTITION BY view ORDER BY stage_run NULLS FIRST) = 1"
+    sql = (
+        f"SELECT * FROM stored.{table} QUALIFY row_number() OVER (PARTITION BY view ORDER BY stage_run NULLS FIRST) = 1"
+    )
     return View(TABLES[table].meaning, sql, (table,))
 
 

@@ -41,7 +41,9 @@ class Plant:
 
     def tank(self, x: float, y: float, radius: float, height: float) -> None:
         body = (Shape.CYLINDER, (x, y, height / 2), (radius, radius, height / 2), UPRIGHT)
-        self.add("tank", (0.75, 0.78, 0.8), body, (Shape.ELLIPSOID, (x, y, height), (radius, radius, radius / 3), UPRIGHT))
+        self.add(
+            "tank", (0.75, 0.78, 0.8), body, (Shape.ELLIPSOID, (x, y, height), (radius, radius, radius / 3), UPRIGHT)
+        )
 
     def drum(self, x: float, y: float) -> None:
         hoops = [(Shape.CYLINDER, (x, y, z), (0.3, 0.3, 0.015), UPRIGHT) for z in (0.3, 0.6)]
@@ -119,11 +121,11 @@ def walk(plant: Plant, count: int, seed: int = 0, *, height: float = 1.6, turn_d
 def vehicle(pose: Pose) -> list[Solid]:
     """A car roof, a roof box and a driver's helmet, fixed to a camera about 2 m above the ground."""
     parts = [
-        (Shape.BOX, (0, 1.1, 0.2), (0.8, 0.4, 1.3), (0.85, 0.85, 0.9)),
-        (Shape.BOX, (0.3, 0.6, -0.7), (0.25, 0.15, 0.3), (0.3, 0.3, 0.32)),
-        (Shape.ELLIPSOID, (-0.3, 0.55, 0.8), (0.15, 0.17, 0.17), (0.9, 0.5, 0.1)),
+        (Shape.BOX, (0, 1.1, 0.2), (0.8, 0.4, 1.3), (0.8, 0.8, 0.85), 0.02),
+        (Shape.BOX, (0.3, 0.6, -0.7), (0.25, 0.15, 0.3), (0.3, 0.3, 0.32), 0.3),
+        (Shape.ELLIPSOID, (-0.3, 0.55, 0.8), (0.15, 0.17, 0.17), (0.9, 0.5, 0.1), 0.3),
     ]
     return [
-        Solid(shape, pose.centre + pose.rays(np.array(at)), np.array(half), pose.world_from_cam, np.array(colour), 0.3)
-        for shape, at, half, colour in parts
+        Solid(shape, pose.centre + pose.rays(np.array(at)), np.array(half), pose.world_from_cam, np.array(colour), wear)
+        for shape, at, half, colour, wear in parts
     ]

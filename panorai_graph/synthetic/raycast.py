@@ -95,7 +95,9 @@ def _texture(x: float, y: float, z: float, footprint: float, seed: int) -> float
 
 
 @njit(cache=True, error_model="numpy")
-def _shade(shape: int, half: Floats, m: Floats, o: Floats, ray: Floats, t: float, pixel: float, seed: int) -> tuple[float, float]:
+def _shade(
+    shape: int, half: Floats, m: Floats, o: Floats, ray: Floats, t: float, pixel: float, seed: int
+) -> tuple[float, float]:
     """Diffuse light and texture where a ray meets a solid."""
     x = o[0] + t * (m[0, 0] * ray[0] + m[0, 1] * ray[1] + m[0, 2] * ray[2])
     y = o[1] + t * (m[1, 0] * ray[0] + m[1, 1] * ray[1] + m[1, 2] * ray[2])
@@ -129,8 +131,8 @@ def _cast(
 
 @njit(cache=True, error_model="numpy")
 def _cast_bundle(
-    shapes: Ints, centres: Floats, half: Floats, maps: Floats, starts: Floats, paint: Floats, rays: Floats, pixel: float,
-    first: int, ranges: Floats, hit: Ints, colours: Array,
+    shapes: Ints, centres: Floats, half: Floats, maps: Floats, starts: Floats, paint: Floats, rays: Floats,
+    pixel: float, first: int, ranges: Floats, hit: Ints, colours: Array,
 ) -> None:  # fmt: skip
     last = min(first + BUNDLE, len(rays))
     axis, chord = rays[(first + last) // 2], 0.0

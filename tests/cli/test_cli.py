@@ -1,0 +1,96 @@
+import csv
+import io
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from helpers import cli
+from scoring import poses_of
+
+import panorai_graph
+from panorai_graph.synthetic.plant import build_plant
+
+
+def test_demo_finds_the_plant_with_a_cold_numba_cache(tmp_path):
+    done = cli(
+        "demo", tmp_path / "d.site", "--format", "json", env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "numba")}
+    )
+    assert "simulated" in done.stderr
+    found = sorted(row["concept"] for row in json.loads(done.stdout) if row["state"] == "confirmed")
+
+    assert found == sorted(build_plant().concepts)
+    assert len(poses_of(panorai_graph.open(tmp_path / "d.site"))) == 14
+
+
+def test_map_prints_json_alone_on_stdout(supplied, tmp_path):
+    done = cli("map", tmp_path / "s.site", *(f"--{key}={value}" for key, value in supplied.items()), "--format=json")
+    assert json.loads(done.stdout) == panorai_graph.open(tmp_path / "s.site").objects().to_pylist()
+    assert "hypotheses" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["objects"],
+        ["views", "tank"],
+        ["status"],
+        ["history"],
+        ["diff", "1"],
+        ["lineage", "tank-1"],
+        ["run"],
+        ["settings"],
+    ],
+)
+def test_formats_hold_the_same_rows(mapped, command):
+    table, as_json, as_csv = (
+        cli(command[0], mapped.path, *command[1:], "--format", form).stdout for form in ("table", "json", "csv")
+    )
+    assert len(table.splitlines()) - 1 == len(json.loads(as_json)) == len(list(csv.DictReader(io.StringIO(as_csv)))) > 0
+
+
+def test_text_stays_text_in_spreadsheets_and_terminals(mapped):
+    query = "select '=1+1' as a, -2 as b, '[red]' || chr(27) as c, 'nan'::double as d, sum(1) as e"
+    assert cli("sql", mapped.path, query, "--format", "csv").stdout.splitlines()[1].startswith("'=1+1,-2,")
+    assert "[red]\\x1b" in cli("sql", mapped.path, query).stdout
+    assert json.loads(cli("sql", mapped.path, query, "--format", "json").stdout) == [
+        {"a": "=1+1", "b": -2, "c": "[red]\x1b", "d": None, "e": 1}
+    ]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (["sql", "{site}", "select nothing from objects"], "nothing"),
+        (["objects", "{site}", "--at", "99"], "no version 99"),
+        (["objects", "{new}"], "not a site"),
+        (["run", "{site}", "--set", "min_score=1"], "hypotheses.min_score"),
+        (["map", "{site}", "--survey", "b", "--set", "nonsense=1"], "not a setting"),
+        (["map", "{new}", "no-such-folder"], "no-such-folder does not exist"),
+        (["demo", "{site}"], "real survey"),
+    ],
+)
+def test_a_mistake_is_one_message_and_changes_nothing(mapped, tmp_path, command, message):
+    version = mapped.version
+    done = cli(*(word.format(site=mapped.path, new=tmp_path / "new.site") for word in command))
+    assert (done.returncode, done.stdout) == (2, "")
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr
+    assert mapped.version == version
+    assert not (tmp_path / "new.site").exists()
+
+
+def test_verify_exits_1_on_damage(mapped):
+    assert cli("verify", mapped.path).returncode == 0
+    next(mapped.path.glob("blobs/*/*")).unlink()
+    assert cli("verify", mapped.path).returncode == 1
+
+
+def test_queries_load_nothing_heavy_and_ignore_a_users_own_modules(mapped, tmp_path):
+    (tmp_path / "queries.py").write_text("raise SystemExit('shadowed')")
+    heavy = {"torch", "cv2", "scipy", "pycolmap", "numba", "transformers", "networkx", "pydantic", "PIL"}
+    script = (
+        f"import sys, panorai_graph.cli; panorai_graph.open(sys.argv[1]).objects(); print({heavy} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, mapped.path], cwd=tmp_path, text=True) == "set()\n"

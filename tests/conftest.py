@@ -1,0 +1,57 @@
+import shutil
+
+import pytest
+from halls import CONDITIONS, write_hall
+from scoring import DATA
+
+import panorai_graph
+from panorai_graph.geometry.cameras import Panorama
+from panorai_graph.synthetic import survey
+from panorai_graph.synthetic.plant import build_plant, walk
+
+
+@pytest.fixture
+def site(tmp_path):
+    return panorai_graph.open(tmp_path / "test.site", create=True)
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not (DATA / "flat").is_dir():
+        pytest.skip(f"no real data at {DATA}; set PANORAI_GRAPH_DATA")
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def plant():
+    return build_plant(3, length=16)
+
+
+@pytest.fixture(scope="session")
+def poses(plant):
+    return walk(plant, 10, 3)
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory, plant, poses):
+    """Ten rendered panoramas, as sorted paths."""
+    return sorted(survey.write_photos(tmp_path_factory.mktemp("photos"), plant, poses, Panorama(1024, 512)).iterdir())
+
+
+@pytest.fixture(scope="session")
+def supplied(tmp_path_factory, plant):
+    """Ingest options for the same walk without photos: poses, tracks, CAMs and depth."""
+    return write_hall(tmp_path_factory.mktemp("supplied"), plant, CONDITIONS["clean"], 3, 10, 2500)[0]
+
+
+@pytest.fixture(scope="session")
+def _mapped(tmp_path_factory, supplied):
+    site = panorai_graph.open(tmp_path_factory.mktemp("mapped") / "plant.site", create=True)
+    site.map(**supplied)
+    return site
+
+
+@pytest.fixture
+def mapped(_mapped, tmp_path):
+    """A private copy of that survey's finished site. Copying it also shows that a site can be moved."""
+    return panorai_graph.open(shutil.copytree(_mapped.path, tmp_path / "mapped.site"))

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from panorai_graph import InputError
+from panorai_graph.formats.photos import inspect_photo, load_photo
+from panorai_graph.geometry.cameras import Fisheye, Panorama
+from panorai_graph.geometry.rasters import grid_of
+
+GREY = np.tile(np.arange(128, dtype=np.uint8) * 2, (64, 1))
+CROP = {
+    "CroppedAreaLeft": 32,
+    "CroppedAreaTop": 8,
+    "CroppedAreaImageWidth": 64,
+    "CroppedAreaImageHeight": 40,
+    "FullPanoWidth": 128,
+}
+
+
+def load(path, spec=None):
+    return load_photo(path, inspect_photo(path, path.read_bytes(), spec).camera, 1e-6, "L")
+
+
+@pytest.mark.parametrize(
+    ("name", "pixels"),
+    [("a.png", GREY), ("a.tif", np.dstack([GREY] * 3)), ("a.png", GREY.astype(np.uint16) * 257), ("a.JPG", GREY)],
+)
+def test_every_kind_of_file_gives_the_same_pixels(tmp_path, name, pixels):
+    Image.fromarray(pixels).save(tmp_path / name)
+    photo = load(tmp_path / name)
+    assert np.abs(photo.values - GREY.astype(int)).max() <= 2
+    assert photo.support.all()  # black is not invalid
+
+
+def test_transparent_pixels_are_unsupported(tmp_path):
+    Image.fromarray(np.dstack([GREY, GREY, GREY, 255 * (GREY > 100).astype(np.uint8)])).save(tmp_path / "a.png")
+    assert (load(tmp_path / "a.png").support == (GREY > 100)).all()
+
+
+@pytest.mark.parametrize("form", ['GPano:{0}Pixels="{1}" ', "<GPano:{0}Pixels>{1}</GPano:{0}Pixels>"])
+def test_a_gpano_crop_lands_where_it_was_cut_from(tmp_path, form):
+    xmp = "".join(form.format(*item) for item in CROP.items()).encode()
+    Image.fromarray(GREY[8:48, 32:96]).save(tmp_path / "a.jpg", xmp=xmp, quality=100)
+    values, support = load(tmp_path / "a.jpg").nearest(grid_of(Panorama(128, 64)))
+    assert support[8:48, 32:96].all()
+    assert support.sum() == 64 * 40
+    assert np.abs(values - GREY.astype(int))[support].max() <= 1
+
+
+def test_a_photo_that_is_no_panorama_needs_its_camera(tmp_path):
+    Image.fromarray(GREY[:, :64]).save(tmp_path / "a.png")
+    with pytest.raises(InputError, match=r"a\.png.*--camera"):
+        load(tmp_path / "a.png")
+    assert load(tmp_path / "a.png", "fisheye:200").camera == Fisheye(64, 64, 200)
+
+
+def test_a_side_by_side_fisheye_is_not_taken_for_a_panorama(data):
+    with pytest.raises(InputError, match="two fisheye circles"):
+        load(data / "formats/dual-fisheye/extract.png")
