@@ -1,6 +1,7 @@
 """A view as stages see it: its photo, and the masks that say which of its pixels are the scene."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -24,14 +25,19 @@ class Masks:
         """Whether each bearing is the scene."""
         allowed = np.ones(bearings.shape[:-1], bool)
         for blob, camera in self.layers:
-            (support,) = self.blobs.arrays(blob, "support")
-            allowed &= Raster(camera_from_json(camera), support, support).nearest(bearings)[1]
+            allowed &= _mask(self.blobs, blob, camera).nearest(bearings)[1]
         return allowed
 
     def apply(self, raster: Raster) -> Raster:
         if not self.layers:
             return raster
         return Raster(raster.camera, raster.values, raster.support & self.allow(grid_of(raster.camera)))
+
+
+@lru_cache(maxsize=8)
+def _mask(blobs: Blobs, blob: str, camera: str) -> Raster:
+    (support,) = blobs.arrays(blob, "support")
+    return Raster(camera_from_json(camera), support, support)
 
 
 @dataclass(frozen=True)

@@ -65,9 +65,11 @@ class Triangulate(Group):
     max_error_deg: Degrees = 2.0
     """Largest angle between an observation and its point, with supplied poses or tracks."""
     refined_error_deg: Degrees = 0.4
-    """The same for matches between views that were registered here."""
+    """The same for matches between views that were registered here; at least two pixels."""
     min_parallax_deg: Degrees = 0.5
     """Tracks with less are dropped, and do not count against any pose."""
+    max_condition: Annotated[float, Field(gt=1)] = 1e8
+    """Tracks whose intersection is worse conditioned are dropped too."""
     max_rejected: Share = 0.4
     """A view whose observations are rejected more often than this is `pose_inconsistent`."""
     min_checked: Count = 4
@@ -123,7 +125,7 @@ class Settings(Group):
     features: Features = Features()
     mount: Mount = Mount()
     match: Match = Match()
-    register_: Register = Field(Register(), alias="register")  # every class has a `register` already
+    register_: Register = Field(default=Register(), alias="register")  # every class has a `register` already
     triangulate: Triangulate = Triangulate()
     cams: Cams = Cams()
     hypotheses: Hypotheses = Hypotheses()

@@ -53,7 +53,7 @@ def diff(before: Snapshot, after: Snapshot, kinds: Sequence[str] | None) -> pa.T
     rows = []
     for node in sorted(node for node in old.keys() | new.keys() if old.get(node) != new.get(node)):
         kind = (new.get(node) or old[node])[0]
-        was, now = (json.loads(side[node][1]) if node in side else {} for side in (old, new))
+        was, now = (json.loads(side[node][1] if node in side else "{}") for side in (old, new))
         differing = [key for key in was | now if was.get(key) != now.get(key)]
         texts = [
             json.dumps({key: side[key] for key in differing}, ensure_ascii=False) if side else None

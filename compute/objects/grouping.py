@@ -134,7 +134,7 @@ def _between(witness: Witness, ends: Floats, concept: Ints, points: Floats, conc
     if witness.depth:
         measured, known = witness.depth.nearest(bearings)
         beyond[known] = (measured - ranges)[known, None]
-    return (beyond > BEHIND * size + slack).all(1), (-beyond > IN_FRONT * size + slack).all(1)
+    return (beyond - BEHIND * size - slack).min(1) > 0, (beyond + IN_FRONT * size + slack).max(1) < 0
 
 
 def _agglomerate(edges: Ints, weights: Floats, count: int) -> Ints:

@@ -75,7 +75,11 @@ def _hypotheses(stored: StoredEvidence, options: Hypotheses) -> Result:
 
 def _row(hypothesis: Hypothesis, stored: StoredEvidence, tracks: list[str]) -> Row:
     scene, concept = stored.scene, stored.concepts[hypothesis.concept].id
-    support = tracks or [scene.names[hypothesis.views[0]], hypothesis.windows[0].round(2).tolist(), hypothesis.score]
+    support: object = tracks or (
+        scene.names[hypothesis.views[0]],
+        hypothesis.windows[0].round(2).tolist(),
+        hypothesis.score,
+    )
     row = {
         "id": content_hash([concept, support])[:20],
         "concept": concept,

@@ -69,7 +69,8 @@ class Register:
                 names[new] = name
             elif known[old]["live"] and known[old]["survey"] == batch[new]["survey"]:
                 kin[new].append(name)
-        heirs, taken = {}, set(names.values())
+        heirs: dict[str, str] = {}
+        taken = set(names.values())
         for number, hypothesis in enumerate(batch):
             name = names.get(number) or self._name(hypothesis["concept"])
             if number not in names and (parents := [other for other in kin[number] if other in taken]):

@@ -13,9 +13,8 @@ from panorai_graph.settings import Triangulate
 class Gated:
     rows: Ints  # the observations that `found` describes
     found: Triangulation
-    consistent: Bools  # by view, as are the counts
-    checked: Ints
-    rejected: Ints
+    consistent: Bools  # by view
+    counts: dict[str, Ints]  # by view: checked, rejected, behind, degenerate
 
 
 def gate(track: Ints, view: Ints, origins: Floats, rays: Floats, views: int, options: Triangulate) -> Gated:
@@ -24,20 +23,24 @@ def gate(track: Ints, view: Ints, origins: Floats, rays: Floats, views: int, opt
     The worst views go first, since a bad pose also makes its neighbours look bad in two-view tracks.
     """
     consistent = np.ones(views, bool)
-    checked, rejected = np.zeros(views, int), np.zeros(views, int)
+    counts = {name: np.zeros(views, int) for name in ("checked", "rejected", "behind", "degenerate")}
+    checked, rejected = counts["checked"], counts["rejected"]
     while True:
         rows = np.flatnonzero(consistent[view])
         t, v = track[rows], view[rows]
         found = triangulate(t, origins[rows], rays[rows], np.radians(options.max_error_deg))
         # Nearly parallel rays are a local degeneracy: they say nothing about poses.
         telling = (parallax(t, rays[rows], len(found.points)) >= np.radians(options.min_parallax_deg))[t]
-        checked[consistent] = np.bincount(v[telling], minlength=views)[consistent]
-        rejected[consistent] = np.bincount(v[telling & ~found.inlier], minlength=views)[consistent]
+        failed = telling & ~found.inlier
+        for count, flags in zip(
+            counts.values(), (telling, failed, failed & (found.error > np.pi / 2), ~telling), strict=True
+        ):
+            count[consistent] = np.bincount(v[flags], minlength=views)[consistent]
         # The lower end of the share's likely range, so that a handful of observations condemns no view.
         share = np.where(consistent, (rejected - np.sqrt(rejected)) / np.maximum(checked, 1), 0)
         bad = (share > options.max_rejected) & (checked >= options.min_checked)
         if not bad.any():
-            return Gated(rows, found, consistent, checked, rejected)
+            return Gated(rows, found, consistent, counts)
         consistent &= ~(bad & (share >= 0.9 * share[bad].max()))
         if consistent.sum() < max(2, options.min_consistent * views):
             consistent[:] = False

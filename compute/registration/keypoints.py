@@ -59,9 +59,16 @@ def find_keypoints(grey: Raster, most: int, least_contrast: float) -> Keypoints:
     )
 
 
+def doubled(grey: Raster) -> Raster:
+    """A small photo has too few keypoints at its own size."""
+    values = cv2.resize(grey.values, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)
+    return Raster(grey.camera.resized(*values.shape[::-1]), values, grey.support.repeat(2, 0).repeat(2, 1))
+
+
 def _pyramid(image: Array) -> list[list[Array]]:
     sigmas = BASE_BLUR * 2 ** (np.arange(LAYERS + 3) / LAYERS)
-    layer, octaves = _blur(image, np.sqrt(BASE_BLUR**2 - 0.5**2)), []
+    layer = _blur(image, np.sqrt(BASE_BLUR**2 - 0.5**2))
+    octaves: list[list[Array]] = []
     while not octaves or min(layer.shape) >= 48:
         layers = [layer]
         for step in np.sqrt(np.diff(sigmas**2)):
@@ -108,9 +115,9 @@ def _extrema(layers: list[Array], octave: int, least_contrast: float) -> Floats:
     trace, det = hessian[:, 0, 0] + hessian[:, 1, 1], hessian[:, 0, 0] * hessian[:, 1, 1] - hessian[:, 0, 1] ** 2
     blob = trace**2 * EDGE_RATIO < (EDGE_RATIO + 1) ** 2 * det
     step = -np.linalg.solve(hessian[blob] + 1e-12 * np.eye(3), gradient[blob, :, None])[..., 0]
-    k, y, x = np.unravel_index(at[blob], dog.shape)
-    scale, level = 2**octave, octave * LAYERS + k - 1
-    sigma = BASE_BLUR * 2 ** ((k + step[:, 2].clip(-1, 1)) / LAYERS)
+    layer, y, x = np.unravel_index(at[blob], dog.shape)
+    scale, level = 2**octave, octave * LAYERS + layer - 1
+    sigma = BASE_BLUR * 2 ** ((layer + step[:, 2].clip(-1, 1)) / LAYERS)
     rows = np.stack([(x + step[:, 0]) * scale, (y + step[:, 1]) * scale, sigma * scale, value[blob], level], axis=1)
     settled: Floats = rows[np.abs(step).max(1, initial=0) < 1]
     return settled

@@ -1,12 +1,17 @@
 """Chaining pairwise matches into tracks."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from panorai_graph.geometry.poses import Pose
+from panorai_graph.geometry.triangulation import epipolar_errors
 from panorai_graph.geometry.types import Array, Bools, Floats, Ints
+
+GROSS_ERROR = np.radians(2)  # rough poses stay within it; a false pair does not
 
 Matches = dict[tuple[int, int], Ints]  # keypoint numbers (M, 2) by pair of views
 
@@ -18,6 +23,22 @@ class MatchGraph:
     bearings: list[Floats]
     sizes: list[Floats]
     matches: Matches
+
+    def steps(self) -> "MatchGraph":
+        """Only the pairs of photos that follow each other. They are the least likely to match a look-alike."""
+        return MatchGraph(
+            self.bearings, self.sizes, {(a, b): m for (a, b), m in self.matches.items() if abs(a - b) == 1}
+        )
+
+    def fitting(self, poses: Mapping[int, Pose], max_error: float) -> "MatchGraph":
+        """Only the pairs of posed views most of whose matches fit the poses."""
+        kept = {}
+        for (a, b), pairs in self.among(set(poses)).matches.items():
+            sample = pairs[:: len(pairs) // 50 + 1]
+            rays = [poses[view].rays(self.bearings[view][sample[:, k]]) for k, view in enumerate((a, b))]
+            if (epipolar_errors(poses[b].centre - poses[a].centre, *rays) <= max_error).mean() > 0.6:
+                kept[a, b] = pairs
+        return MatchGraph(self.bearings, self.sizes, kept)
 
     def among(self, views: set[int]) -> "MatchGraph":
         return MatchGraph(self.bearings, self.sizes, {k: m for k, m in self.matches.items() if views.issuperset(k)})
@@ -42,7 +63,8 @@ class Links:
 
     def tracks_of(self, view: int, keypoints: Ints) -> Ints:
         start, end = np.searchsorted(self.view, [view, view + 1])
-        return self.track[start + np.searchsorted(self.keypoint[start:end], keypoints)]
+        tracks: Ints = self.track[start + np.searchsorted(self.keypoint[start:end], keypoints)]
+        return tracks
 
 
 def link(matches: Matches) -> Links:

@@ -9,7 +9,7 @@ import numpy as np
 from panorai_graph.compute.registration import colmap
 from panorai_graph.compute.registration.adjustment import adjust
 from panorai_graph.compute.registration.colmap import pycolmap
-from panorai_graph.compute.registration.linking import Links, Matches, MatchGraph, alone_in_view, link
+from panorai_graph.compute.registration.linking import GROSS_ERROR, Links, Matches, MatchGraph, alone_in_view, link
 from panorai_graph.geometry.poses import Pose
 from panorai_graph.geometry.triangulation import triangulate
 from panorai_graph.geometry.types import Floats
@@ -22,6 +22,7 @@ LEAST_PARALLAX = np.radians(0.75)  # for a point to take part in an adjustment
 class Model:
     poses: dict[int, Pose]
     points: Floats
+    chained: bool  # built from consecutive photos alone, as other pairs matched look-alikes
 
 
 def build_model(graph: MatchGraph, fixed: dict[int, Pose], options: Register) -> Model | None:
@@ -31,15 +32,20 @@ def build_model(graph: MatchGraph, fixed: dict[int, Pose], options: Register) ->
     # The mapper works near the origin, which supplied coordinates may be far from.
     origin = np.mean([pose.centre for pose in fixed.values()], axis=0) if fixed else np.zeros(3)
     start = {view: Pose(pose.centre - origin, pose.world_from_cam) for view, pose in fixed.items()}
-    poses = _map(graph, start, options)
+    poses, steps, chained = _map(graph, start, options), graph.steps(), False
     if len(poses) < max(len(fixed) + 1, 2):
         return None
-    graph = graph.among(set(poses))
+    # Among identical bays, a photo may match the next bay better than its neighbour, which folds the walk onto itself.
+    if not fixed and len(fit := steps.fitting(poses, GROSS_ERROR).matches) < len(steps.among(set(poses)).matches):
+        chain = _map(steps, start, options)
+        if len(chain) >= len(poses) and len(steps.fitting(chain, GROSS_ERROR).matches) > len(fit):
+            poses, graph, chained = chain, steps, True
+    graph = graph.fitting(poses, GROSS_ERROR)
     links, points = link(graph.matches), np.empty((0, 3))
     for slack in (3, 1):
         poses, points = _polish(graph, links, poses, set(fixed), slack * np.radians(options.max_error_deg))
     moved = {view: Pose(pose.centre + origin, pose.world_from_cam) for view, pose in poses.items()}
-    return Model(moved | fixed, points + origin) if len(points) else None
+    return Model(moved | fixed, points + origin, chained) if len(points) else None
 
 
 def _points(graph: MatchGraph, links: Links, poses: dict[int, Pose], max_error: float) -> tuple[Links, Floats]:

@@ -7,7 +7,7 @@ from dataclasses import fields
 import numpy as np
 
 from panorai_graph.compute.registration import matching, mount
-from panorai_graph.compute.registration.keypoints import Keypoints, find_keypoints
+from panorai_graph.compute.registration.keypoints import Keypoints, doubled, find_keypoints
 from panorai_graph.compute.shots import Shot, shots_of
 from panorai_graph.compute.stage import Result, Stage, Unit, content_hash, ready, table_of
 from panorai_graph.settings import Features, Match, Mount, Settings
@@ -29,8 +29,8 @@ def _features(shot: Shot, options: Features) -> Result:
     shrink = np.sqrt(camera.width * camera.height / (options.megapixels * 1e6))
     # JPEG decodes straight to a half, a quarter or an eighth, which is both faster and sharper than resampling.
     halvings = 2 ** np.round(np.log2(shrink))
-    grey = shot.load(camera.pixel_angle * (halvings if 0.95 < halvings / shrink < 1.2 else shrink), "L")
-    keypoints = find_keypoints(grey, options.keypoints, options.min_contrast)
+    grey = shot.load(camera.pixel_angle * float(halvings if 0.95 < halvings / shrink < 1.2 else shrink), "L")
+    keypoints = find_keypoints(doubled(grey) if shrink < 0.5 else grey, options.keypoints, options.min_contrast)
     blob = Blob.of_arrays(vars(keypoints) | {"thumbnail": mount.thumbnail(grey)}, compress=False)
     signature = matching.signature(keypoints.descriptors).tobytes()
     row = {"view": shot.name, "keypoints": len(keypoints.sizes), "arrays": blob.name, "signature": signature}

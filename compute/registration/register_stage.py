@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from panorai_graph.compute.registration.frames import place_views
+from panorai_graph.compute.registration.frames import Place, Placed, place_views
 from panorai_graph.compute.registration.stored_matches import StoredMatches, connected_pairs, read_matches
 from panorai_graph.compute.shots import shots_of
 from panorai_graph.compute.stage import Job, Result, Stage, Unit, content_hash, table_of
@@ -58,9 +58,9 @@ def _register(
     keypoints: dict[str, int],
     options: Register,
 ) -> Result:
-    def numbered(rows: dict[str, Row]) -> dict[int, tuple[str, Pose]]:
+    def numbered(rows: dict[str, Row]) -> Placed:
         found = ((view, rows[name]) for view, name in enumerate(stored.names) if name in rows)
-        return {view: (row["frame"], Pose.from_rows(np.array([row[k] for k in POSE]))) for view, row in found}
+        return {view: Place(row["frame"], Pose.from_rows(np.array([row[k] for k in POSE]))) for view, row in found}
 
     placed = place_views(stored.graph(), numbered(fixed), numbered(former), options)
     partners = Counter(view for pair in stored.matches for view in pair)
@@ -71,9 +71,15 @@ def _register(
         if name in fixed:
             rows.append(fixed[name])  # as it was, to the last bit
         elif view in placed:
-            frame, pose = placed[view]
+            frame, pose, chained = placed[view]
             rows.append(
-                {"view": name, "frame": frame, "basis": bases[name], **dict(zip(POSE, pose.rows(), strict=True))}
+                {
+                    "view": name,
+                    "frame": frame,
+                    "basis": bases[name],
+                    "chained": chained,
+                    **dict(zip(POSE, pose.rows(), strict=True)),
+                }
             )
         else:
             rows.append({"view": name, "reason": _reason(keypoints.get(name, 0), partners[view])})

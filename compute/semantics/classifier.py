@@ -24,7 +24,7 @@ STRIDE = 32
 BELT_DEG = 60  # north and south; there the belt is stretched twofold
 CAP_DEG = 90  # field of view
 HANDOVER_DEG = (46, 56)  # latitudes over which the caps take over
-MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet
+MEAN, STD = 255 * np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)  # of ImageNet
 
 
 class Classifier:
@@ -46,7 +46,7 @@ class Classifier:
 
     def logits(self, picture: Array, support: Array, *, wrap: bool) -> Floats:
         """Class logits (H / 32, W / 32, classes). Unsupported pixels are painted the mean colour."""
-        pixels = ((picture / np.float32(255) - np.float32(MEAN)) / np.float32(STD)) * support[..., None]
+        pixels = (picture - MEAN) / STD * support[..., None]
         self._wrap = wrap
         with torch.inference_mode():
             cells = self._body(torch.from_numpy(pixels).permute(2, 0, 1)[None]).last_hidden_state

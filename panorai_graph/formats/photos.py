@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from panorai_graph.errors import InputError
 from panorai_graph.geometry.cameras import Camera, Fisheye, Panorama, Pinhole
@@ -86,7 +86,7 @@ def opened(path: Path, data: bytes | None = None) -> Iterator[Image.Image]:
     except Image.DecompressionBombError as error:
         raise InputError(f"{path} has more than {MOST_PIXELS // 10**6} megapixels. Scale it down.") from error
     except (OSError, ValueError, SyntaxError, EOFError) as error:
-        cause = "it is not a JPEG, PNG or TIFF" if isinstance(error, Image.UnidentifiedImageError) else error
+        cause = "it is not a JPEG, PNG or TIFF" if isinstance(error, UnidentifiedImageError) else error
         raise InputError(f"{path} cannot be read: {cause}. Replace it, or move it out of the folder.") from error
 
 
@@ -128,4 +128,4 @@ def _two_circles(grey: Array) -> bool:
     y, x = np.mgrid[-31.5:32, -31.5:32]
     radius = np.tile(np.hypot(x, y) / 32, 2)
     rim = (radius > 0.7) & (radius < 0.85) & (np.abs(np.tile(y, 2)) > 20)
-    return bool(np.quantile(grey[radius > 1.1], 0.9) < min(24, np.median(grey[rim]) / 3))
+    return bool(np.median(grey[radius > 1.1]) < min(32, np.median(grey[rim]) / 4))

@@ -156,8 +156,8 @@ class Fisheye(Camera):
 @lru_cache(maxsize=256)
 def camera_from_json(text: str) -> Camera:
     fields = json.loads(text)
-    camera: Camera = {"panorama": Panorama, "pinhole": Pinhole, "fisheye": Fisheye}[fields.pop("model")](**fields)
-    return camera
+    models: dict[str, type[Camera]] = {"panorama": Panorama, "pinhole": Pinhole, "fisheye": Fisheye}
+    return models[fields.pop("model")](**fields)
 
 
 def _triangle(a: Floats, b: Floats, c: Floats) -> Floats:

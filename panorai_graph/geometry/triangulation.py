@@ -63,6 +63,22 @@ def parallax(track: Ints, rays: Floats, count: int) -> Floats:
     return widest
 
 
+def condition(track: Ints, rays: Floats, count: int) -> Floats:
+    """Condition numbers (count,) of Σ (I - d dᵀ), the matrix that intersecting a track's rays inverts."""
+    spreads = np.linalg.eigvalsh(sum_by(track, np.eye(3) - rays[:, :, None] * rays[:, None, :], count))
+    numbers: Floats = spreads[:, 2] / np.maximum(spreads[:, 0], 1e-16)
+    return numbers
+
+
+def epipolar_errors(baseline: Floats, rays_a: Floats, rays_b: Floats) -> Floats:
+    """Roughly, the angle by which pairs of rays miss meeting ahead of both cameras. `baseline` leads from a to b."""
+    along = unit(baseline)
+    off_a, off_b = angle_between(rays_a, along), angle_between(rays_b, along)
+    twist = angle_between(unit(np.cross(along, rays_a)), unit(np.cross(along, rays_b)))
+    errors: Floats = np.hypot(twist * np.minimum(np.sin(off_a), np.sin(off_b)), np.maximum(off_a - off_b, 0))
+    return errors
+
+
 def _errors(points: Floats, origins: Floats, rays: Floats) -> Floats:
     return angle_between(unit(points - origins), rays)
 

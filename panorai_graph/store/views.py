@@ -200,10 +200,12 @@ VIEWS = {
     "concepts": _plain("concepts"),
     "tracks": View(
         TABLES["tracks"].meaning,
-        f"SELECT r.* REPLACE ({POINT}) FROM stored.tracks r LEFT JOIN frames f ON f.id = r.frame",
+        f"""SELECT r.* REPLACE ({POINT}, f.scale * ray_distance AS ray_distance)
+            FROM stored.tracks r LEFT JOIN frames f ON f.id = r.frame""",
         ("tracks",),
     ),
     "observations": _plain("observations"),
+    "pose_checks": _plain("pose_checks"),
     "cams": _supplied_first("cams"),
     "depths": _supplied_first("depths"),
     "hypotheses": _claims("hypotheses"),

@@ -124,7 +124,7 @@ def _cast(
 ) -> tuple[Floats, Ints, Array]:
     ranges, hit = np.empty(len(rays)), np.empty(len(rays), np.int32)
     colours = np.empty((len(rays), 3), np.uint8)
-    for bundle in prange((len(rays) + BUNDLE - 1) // BUNDLE):  # type: ignore[attr-defined, no-untyped-call]
+    for bundle in prange((len(rays) + BUNDLE - 1) // BUNDLE):
         _cast_bundle(shapes, centres, half, maps, starts, paint, rays, pixel, bundle * BUNDLE, ranges, hit, colours)
     return ranges, hit, colours
 
@@ -163,6 +163,7 @@ def _cast_bundle(
             for channel in range(3):
                 colours[r, channel] = (205, 222, 240)[channel] - (110, 70, 15)[channel] * abs(rays[r, 2])
             continue
-        light, stain = _shade(shapes[s], half[s], maps[s], starts[s], rays[r], ranges[r], pixel, s)
+        seed = s + int(1000 * (half[s, 0] + half[s, 1]))  # no two plants share a floor
+        light, stain = _shade(shapes[s], half[s], maps[s], starts[s], rays[r], ranges[r], pixel, seed)
         for channel in range(3):
             colours[r, channel] = min(max(255 * paint[s, channel] * light * (1 + paint[s, 3] * stain), 0), 255)

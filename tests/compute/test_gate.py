@@ -17,13 +17,8 @@ def test_a_bad_pose_is_named_and_left_out(site, supplied, plant, poses, tmp_path
     turned[views] @= Rotation.from_euler(axis, 10, degrees=True).as_matrix()
     site.map(**supplied | {"poses": survey.write_poses(tmp_path / "p.csv", Pose(poses.centre, turned))})
     assert column(site, BAD) == [survey.view_name(view) for view in views]
-    assert (
-        value(
-            site,
-            f"select count(*) from (select view from observations union select view from object_views) where view in ({BAD})",
-        )
-        == 0
-    )
+    assert value(site, f"select count(*) from observations where view in ({BAD})") == 0
+    assert value(site, f"select count(*) from object_views where view in ({BAD})") == 0
     assert plant_f1(confirmed(site), plant) > 0.9
 
 

@@ -1,5 +1,6 @@
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 from helpers import column, computed, value
@@ -108,7 +109,7 @@ def test_a_vehicle_is_found_and_kept_out_of_tracks(site, tmp_path):
     vehicle = render(yard, poses[0], camera, on_vehicle=True).range < render(yard, poses[0], camera).range
     share = camera.solid_angles()[vehicle].sum() / (4 * np.pi)
     assert 0.9 * share < value(site, "select share from stored.mounts") < 1.4 * share
-    u, v = camera.pixels(np.array(column(site, "select [bx, by, bz] from observations")))[0].astype(int).T
+    u, v = camera.pixels(np.array(column(site, 'select [bx, "by", bz] from observations')))[0].astype(int).T
     assert vehicle[v, u].mean() < 0.002
 
 
@@ -117,7 +118,20 @@ def test_a_real_street_registers_without_its_swaying_vehicle(site, data):
     site.run("triangulate")
     assert value(site, "select count(*) from views where status = 'ok'") == 3
     assert 0.03 < value(site, "select share from stored.mounts") < 0.15
-    assert value(site, "select count(*) from observations where by > 0.7 and bz > 0 and bx between -0.6 and 0") == 0
+    assert value(site, "select count(*) from observations o where o.by > 0.7 and bz > 0 and bx between -0.6 and 0") == 0
+
+
+def test_a_corridor_of_identical_bays_is_not_folded_onto_itself(site, data, tmp_path):
+    video = cv2.VideoCapture(str(data / "formats/video-360/richoh1_0_3.mp4"))
+    for number in range(600):
+        frame = video.read()[1]
+        if number % 45 == 0:
+            cv2.imwrite(str(tmp_path / f"{number:03}.png"), frame)
+    site.ingest(tmp_path)
+    site.run("triangulate")
+    steps = np.diff(column(site, "select [x, y, z] from views where status = 'ok' order by name"), axis=0)
+    assert len(steps) == 13
+    assert (steps @ unit(steps.sum(0)) > 0.5).all()
 
 
 def test_adjustment_recovers_disturbed_poses_despite_outliers(poses):

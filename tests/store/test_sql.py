@@ -55,7 +55,8 @@ def test_parameters_stay_text(mapped):
 
 
 def test_public_tables_follow_their_frames_similarity(mapped):
-    points = "select [x, y, z] from (select id, x, y, z from tracks union all select id, x, y, z from objects) where x notnull order by id"
+    points = """select [x, y, z] from (select id, x, y, z from tracks union all select id, x, y, z from objects)
+                where x notnull order by id"""
     before, poses = np.array(column(mapped, points)), poses_of(mapped)
     turn = Rotation.random(rng=0)
     move = Similarity(2.5, turn.as_matrix(), np.array([5e5, 6e6, 30]))
