@@ -22,8 +22,12 @@ MODULES = {
     "triangulate": "registration.triangulate_stage",
     "cams": "semantics.cams_stage",
     "hypotheses": "objects.hypotheses_stage",
+    "anchors": "anchors.anchors_stage",
     "reduction": "objects.reduction_stage",
+    "holdout": "holdout.holdout_stage",
+    "holdout_rebuilt": "holdout.holdout_stage",
 }
+BY_DEFAULT = ["reduction"]  # with all that it needs; the others run on request
 REPORT = pa.schema({"stage": pa.string(), "units": pa.int64(), "computed": pa.int64(), "seconds": pa.float64()})
 
 
@@ -63,7 +67,7 @@ def _remember(store: Store, changes: Mapping[str, object]) -> Settings:
 
 
 def _with_needs(names: Sequence[str]) -> list[Stage]:
-    wanted, stages = list(names or MODULES), {}
+    wanted, stages = list(names or BY_DEFAULT), {}
     while wanted:
         name = wanted.pop()
         if name not in MODULES:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from panorai_graph.compute.shots import Shot
+from panorai_graph.compute.shots import Shot, shots_of
 from panorai_graph.formats.poses_and_tracks import POSE
 from panorai_graph.geometry.poses import Pose
 from panorai_graph.store.snapshot import Row, Snapshot
@@ -45,15 +45,15 @@ class Scene:
         return list(dict.fromkeys([*(node for shot in self.shots for node in shot.inputs), *runs]))
 
 
-def scenes_of(snapshot: Snapshot, shots: dict[str, Shot], *, gated: bool) -> list[Scene]:
+def scenes_of(snapshot: Snapshot, *, gated: bool) -> list[Scene]:
     """With `gated`, only views that have passed the pose gate."""
     passed = "AND view IN (SELECT view FROM stored.pose_checks WHERE consistent)" if gated else ""
-    poses = {row["view"]: row for row in snapshot.rows(f"FROM local_poses WHERE frame NOTNULL {passed}")}
+    poses = snapshot.keyed(f"FROM local_poses WHERE frame NOTNULL {passed}")
     first = snapshot.column("""
         SELECT s.name FROM stored.supplied_tracks t JOIN stored.views v ON v.name = t.view
         JOIN surveys s ON s.name = v.survey ORDER BY s.number LIMIT 1""")
     groups = defaultdict(list)
-    for name, shot in shots.items():
+    for name, shot in shots_of(snapshot).items():
         if name in poses:
             groups[poses[name]["frame"], shot.survey].append(shot)
     scenes: list[Scene] = []

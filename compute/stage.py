@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import ParamSpec
 
+import numpy as np
 import pyarrow as pa
 
+from panorai_graph.geometry.types import Array
 from panorai_graph.settings import Settings
 from panorai_graph.store.blobs import Blob
 from panorai_graph.store.schema import TABLES
@@ -53,10 +55,12 @@ class Stage:
     plan: Callable[[Snapshot, Settings], Iterable[Unit]]
     parallel: bool = True  # False when one unit uses every core itself
     check: Callable[[Snapshot], None] | None = None  # after its last commit; may stop the run
+    borrows: tuple[str, ...] = ()  # other groups of settings that it uses
 
     def parameters(self, settings: Settings) -> str:
-        """A stage's parameters are the settings under its name."""
-        return json.dumps(settings.groups()[self.name].model_dump(), sort_keys=True)
+        """The settings that it uses, by their keys."""
+        groups = (self.name, *self.borrows)
+        return json.dumps({key: value for key, value in settings.flat().items() if key.split(".")[0] in groups})
 
     def key(self, unit: Unit, parameters: str) -> str:
         return content_hash([self.version, parameters, unit.model, unit.reads])
@@ -76,6 +80,14 @@ def table_of(table: str, rows: list[Row]) -> pa.Table:
     return pa.Table.from_pylist(
         rows, pa.schema(f for f in TABLES[table].arrow if f.name not in ("stage_run", "version"))
     )
+
+
+def columns_of(names: Iterable[str], values: Array) -> dict[str, pa.Array]:
+    """Named columns from an array (N, names). NaN, a missing cue, becomes NULL."""
+    return {
+        name: pa.array(column, mask=np.isnan(column))
+        for name, column in zip(names, values.T.astype(float), strict=True)
+    }
 
 
 def digests(snapshot: Snapshot, stage: str) -> dict[str, str]:

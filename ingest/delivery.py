@@ -8,6 +8,7 @@ from pathlib import Path
 
 from panorai_graph.errors import InputError, suggest
 from panorai_graph.formats import photos, side_arrays
+from panorai_graph.formats.boxes import Boxes, read_boxes
 from panorai_graph.formats.concepts import Concept, read_concepts
 from panorai_graph.formats.folders import files_in
 from panorai_graph.formats.poses_and_tracks import read_poses, read_tracks
@@ -32,6 +33,7 @@ class Request:
     cams: Path | None = None
     depth: Path | None = None
     masks: Path | None = None
+    anchors: Path | None = None
     camera: str | None = None
     units: str | None = None
     settings: list[Row] = field(default_factory=list)
@@ -55,6 +57,7 @@ class Delivery:
     concepts: list[Concept] | None
     poses: dict[str, Floats]
     tracks: dict[str, str]
+    boxes: Boxes | None
     cams: dict[str, SideFile]
     depths: dict[str, SideFile]
     masks: dict[str, SideFile]
@@ -77,6 +80,7 @@ def receive(request: Request, staging: Staging) -> Delivery:
             request,
             concepts=concepts,
             poses=poses,
+            boxes=read_boxes(request.anchors) if request.anchors else None,
             tracks={view: staging.add(Blob.of_arrays(arrays, compress=False)) for view, arrays in tracks.items()},
             cams=_side_files(request.cams, {".npz"}, side_arrays.read_cams, staging, pool),
             depths=_side_files(request.depth, {".npz"}, side_arrays.read_depth, staging, pool),

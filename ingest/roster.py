@@ -26,7 +26,7 @@ class Roster:
         self._survey, self._any_survey = survey, any_survey
         self._by_photo = {view["photo"]: view for view in views}
         self._by_alias: dict[str, dict[str, int]] = defaultdict(dict)
-        self._own: set[str] = set()
+        self.own: set[str] = set()  # the views that this ingest brings
         for view in views:
             self._index(view)
 
@@ -39,7 +39,7 @@ class Roster:
             self._by_photo[photo["photo"]] = view
         elif restate_camera:
             view["camera"] = photo["camera"]
-        self._own.add(view["name"])
+        self.own.add(view["name"])
         self._index(view | photo)
         return self.touch(view)
 
@@ -47,7 +47,7 @@ class Roster:
         """A view without a photo."""
         view = self._new(self._survey, name) | {"camera": camera}
         self.views[view["name"]] = view
-        self._own.add(view["name"])
+        self.own.add(view["name"])
         self._index(view)
         return self.touch(view)
 
@@ -64,9 +64,9 @@ class Roster:
         for cut, tail in enumerate(tails):
             for found, closeness in self._by_alias.get(tail, {}).items():
                 elsewhere = self.views[found]["survey"] != self._survey
-                usable = found in self._own or self._any_survey or not elsewhere
+                usable = found in self.own or self._any_survey or not elsewhere
                 if usable and found not in ranks and (not cut or self.views[found]["photo"]):
-                    ranks[found] = (found not in self._own, elsewhere, cut, found != name, closeness)
+                    ranks[found] = (found not in self.own, elsewhere, cut, found != name, closeness)
         best = [found for found, rank in ranks.items() if rank == min(ranks.values())]
         if len(best) > 1:
             raise InputError(f"{origin}: {name!r} could mean {some(best)}. Use the view's whole name.")

@@ -16,7 +16,7 @@ from panorai_graph.ingest.delivery import METRES, Delivery, Request, SideFile, r
 from panorai_graph.ingest.roster import Roster
 from panorai_graph.settings import stored_settings
 from panorai_graph.store.commit import Commit
-from panorai_graph.store.schema import SUPPLIED
+from panorai_graph.store.schema import SUPPLIED, WINDOW
 from panorai_graph.store.snapshot import Row
 from panorai_graph.store.store import Store
 
@@ -64,13 +64,13 @@ def _record(commit: Commit, delivery: Delivery) -> dict[str, tuple[int, int]]:
         "cams": cams,
         "depths": depths,
     }
-    given["settings"] = request.settings
+    given |= {"boxes": _boxes(commit, roster, delivery), "settings": request.settings}
     counts = {table: (len(rows), commit.put(table, rows)) for table, rows in given.items()}
-    return counts | {"concepts": _set_concepts(commit, delivery, roster, cams)}
+    return counts | {"concepts": _set_concepts(commit, delivery, roster, given)}
 
 
 def _choose_survey(commit: Commit, asked: str | None) -> str:
-    surveys = {row["name"]: row for row in commit.before.rows("FROM surveys")}
+    surveys = commit.before.keyed("FROM surveys")
     chosen = asked or next((name for name, row in surveys.items() if row["current"]), FIRST_SURVEY)
     surveys.setdefault(chosen, {"name": chosen, "number": len(surveys) + 1})
     commit.put("surveys", [row | {"current": name == chosen} for name, row in surveys.items()])
@@ -81,7 +81,7 @@ def _posed(roster: Roster, delivery: Delivery) -> dict[str, Row]:
     """The view of each pose. A pose without a photo makes a view when there is evidence for one, or no photo at all."""
     request = delivery.request
     photos = any(view["photo"] for view in roster.views.values())
-    if not photos or (not request.sources and (delivery.tracks or delivery.cams)):
+    if not photos or (not request.sources and (delivery.tracks or delivery.cams or delivery.boxes)):
         sample = next(iter((delivery.cams | delivery.depths).values()), None) if request.camera else None
         size = (sample.width, sample.height) if sample else (2048, 1024)
         camera = camera_from_spec(request.camera or "equirectangular", *size).to_json()
@@ -117,6 +117,39 @@ def _rasters(roster: Roster, files: dict[str, SideFile], origin: object) -> list
     return rows
 
 
+def _boxes(commit: Commit, roster: Roster, delivery: Delivery) -> list[Row]:
+    """A detector is taken to have seen the views that came with its table, even those in which it drew no box."""
+    boxes, origin = delivery.boxes, delivery.request.anchors
+    if boxes is None:
+        return []
+    paired = _paired(roster, boxes.rows, origin)
+    came = roster.own or {
+        name for name, view in roster.views.items() if view["survey"] in {v["survey"] for v in paired.values()}
+    }
+    earlier = commit.before.mapping("SELECT view, encoder FROM stored.boxes")
+    found: dict[str, list[Row]] = {name: [] for name in sorted(came - earlier.keys())}
+    for name, view in paired.items():
+        rows = boxes.rows[name]
+        found[view["name"]] = [
+            {
+                "label": boxes.labels[k],
+                "score": boxes.scores[k],
+                **dict(zip(WINDOW, window, strict=True)),
+                "embedding": boxes.embeddings[k],
+            }
+            for k, window in zip(rows, boxes.windows(rows, camera_from_json(view["camera"])), strict=True)
+        ]
+    if boxes.encoder and (others := {e for name, e in earlier.items() if name not in found} - {None, boxes.encoder}):
+        raise InputError(
+            f"{origin} has embeddings of {boxes.encoder!r}, and the site has those of {some(others)}. Use one encoder."
+        )
+    channels = sorted(set(boxes.labels))
+    return [
+        {"view": name, "channels": channels, "encoder": boxes.encoder if rows else None, "boxes": rows}
+        for name, rows in found.items()
+    ]
+
+
 def _set_units(commit: Commit, delivery: Delivery) -> None:
     """The unit of supplied poses becomes their frame's similarity, so stating it later recomputes nothing."""
     units = delivery.request.units
@@ -139,12 +172,14 @@ def _set_units(commit: Commit, delivery: Delivery) -> None:
     commit.put("placements", [{"frame": SUPPLIED, "metric": True, "scale": METRES[units], **unmoved}])
 
 
-def _set_concepts(commit: Commit, delivery: Delivery, roster: Roster, cams: list[Row]) -> tuple[int, int]:
-    """The user's choice stands until the next. Without one: the supplied CAMs' channels, or the default vocabulary."""
+def _set_concepts(commit: Commit, delivery: Delivery, roster: Roster, given: dict[str, list[Row]]) -> tuple[int, int]:
+    """The user's choice stands until the next. Without one: supplied channels and labels, or the default vocabulary."""
     current = commit.before.mapping("SELECT id, chosen FROM concepts")
     supplied = commit.before.mapping("SELECT view, channels FROM cams WHERE source = ?", SUPPLIED)
-    supplied |= {row["view"]: row["channels"] for row in cams}
-    channels = sorted({channel for names in supplied.values() for channel in names})
+    supplied |= {row["view"]: row["channels"] for row in given["cams"]}
+    labels = commit.before.mapping("SELECT view, channels FROM stored.boxes")
+    labels |= {row["view"]: row["channels"] for row in given["boxes"]}
+    channels = sorted({channel for names in [*supplied.values(), *labels.values()] for channel in names})
     concepts = delivery.concepts
     if concepts is not None:
         classified = any(view["photo"] and name not in supplied for name, view in roster.views.items())

@@ -116,7 +116,41 @@ class Hypotheses(Group):
     """Only this many nearest views give a verdict on an object."""
 
 
+class Anchors(Group):
+    nms_iou: Share = 0.85
+    """An anchor that overlaps a better one of its view and concept this much is absorbed by it."""
+    per_family: Count = 3
+    """Most anchors kept for each region."""
+    views: Count = 12
+    """Each view's regions are compared with those of this many nearest views."""
+    min_depth: Share = 0.25
+    """Least share of a region that must have depth, and be in the other view's sight, for a transfer."""
+    min_affinity: Share = 0.2
+    """Least affinity between any two anchors of a cluster."""
+    cluster_nms_iou: Share = 0.45
+    """A cluster is suppressed when each of its anchors overlaps a kept one of the same family this much."""
+    coverage: Share = 0.9
+    """Share of the agreed region that a consensus window must hold."""
+    margin_deg: Degrees = 3.0
+    """Added on each side of a consensus window."""
+    min_fov_deg: Degrees = 8.0
+    """Narrowest anchor."""
+    max_fov_deg: Annotated[float, Field(ge=10, le=170)] = 120.0
+    """Widest anchor."""
+    compared_views: Count = 6
+    """`consistency` has a row for each pair among this many best views of a hypothesis."""
+
+
+class Holdout(Group):
+    max_folds: Count = 64
+    """Most views held out in a scene, spread evenly along the walk."""
+
+
 class Reduction(Group):
+    min_affinity: Annotated[float, Field(gt=0, le=1)] = 0.5
+    """Least affinity at which two hypotheses fuse."""
+    soft_nms_sigma: Annotated[float, Field(gt=0)] = 0.5
+    """A rank score decays by exp(-overlap² / this) for each stronger neighbour."""
     min_match: Annotated[float, Field(gt=0, le=1)] = 0.2
     """Least likeness, by tracks or by place, at which a hypothesis takes over an object's id."""
 
@@ -129,7 +163,9 @@ class Settings(Group):
     triangulate: Triangulate = Triangulate()
     cams: Cams = Cams()
     hypotheses: Hypotheses = Hypotheses()
+    anchors: Anchors = Anchors()
     reduction: Reduction = Reduction()
+    holdout: Holdout = Holdout()
 
     def groups(self) -> dict[str, Group]:
         return {field.alias or name: getattr(self, name) for name, field in Settings.model_fields.items()}

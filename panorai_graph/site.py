@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from panorai_graph.errors import InputError, SiteError, suggest
 from panorai_graph.geometry.types import Bools, Floats
-from panorai_graph.queries import graph, register
+from panorai_graph.queries import explanation, graph, register
 from panorai_graph.store.guard import run_query
+from panorai_graph.store.schema import FIXED, REBUILT
 from panorai_graph.store.snapshot import Snapshot
 from panorai_graph.store.store import Store
 from panorai_graph.store.verify import verify
@@ -67,6 +68,7 @@ class Site:
         cams: File | None = None,
         depth: File | None = None,
         masks: File | None = None,
+        anchors: File | None = None,
         camera: str | None = None,
         units: str | None = None,
         settings: Mapping[str, object] | None = None,
@@ -76,7 +78,7 @@ class Site:
         from panorai_graph.ingest.scans import ingest
         from panorai_graph.settings import setting_rows
 
-        files = {"poses": poses, "tracks": tracks, "cams": cams, "depth": depth, "masks": masks}
+        files = {"poses": poses, "tracks": tracks, "cams": cams, "depth": depth, "masks": masks, "anchors": anchors}
         request = Request(
             [Path(path) for source in sources for path in ([source] if isinstance(source, str | PathLike) else source)],
             concepts=None if concepts is None else Path(concepts),
@@ -95,7 +97,7 @@ class Site:
         dry_run: bool = False,
         progress: Progress | None = None,
     ) -> pa.Table:
-        """Compute what is stale in these stages (default: all) and in those they need.
+        """Compute what is stale in these stages (default: up to `reduction`) and in those they need.
 
         `settings`, such as {"features.keypoints": 8000}, are remembered. `progress` is called with the stage, the units
         done and the units to do. Rows: stage, units, computed, seconds.
@@ -120,6 +122,43 @@ class Site:
     def views(self, target: str, *, every: bool = False) -> pa.Table:
         """The views that confirm an object or a concept's objects, best first. With `every`, all verdicts."""
         return register.views(self._snapshot(), target, every)
+
+    def explain(self, name: str, *, picture: File | None = None) -> pa.Table:
+        """Rows (topic, text): why an object has its state, what each view says, and where it came from.
+
+        `picture` names a .png or .jpg to write, with crops and the anchor audit.
+        """
+        snapshot = self._snapshot()
+        if picture is not None:
+            from panorai_graph.queries.picture import draw_explanation
+
+            draw_explanation(snapshot, name, Path(picture))
+        return explanation.explain(snapshot, name)
+
+    def near(self, name: str, *, within: float | None = None, limit: int = 10) -> pa.Table:
+        """The objects nearest to an object; `within` is in site units."""
+        return register.near(self._snapshot(), name, within, limit)
+
+    def covisible(self, view: str) -> pa.Table:
+        """The views that share tracks with a view, most first."""
+        return graph.covisible(self._snapshot(), view)
+
+    def evaluate(
+        self, protocol: str = FIXED, *, reference: File | None = None, progress: Progress | None = None
+    ) -> pa.Table:
+        """Leave-one-view-out, running the folds that are stale. Rows: protocol, measure, value, cases.
+
+        `protocol` is "fixed_geometry" or "rebuilt_registration". `reference` is a table concept,x,y,z in metres.
+        """
+        from panorai_graph.queries import evaluation
+
+        stages = {FIXED: "holdout", REBUILT: "holdout_rebuilt"}
+        if protocol not in stages:
+            raise InputError(f"{protocol!r} is not a protocol. {suggest(protocol, stages)}")
+        truth = None if reference is None else evaluation.read_reference(Path(reference))
+        if self._version is None:
+            self.run(stages[protocol], progress=progress)
+        return evaluation.evaluate(self._snapshot(), protocol, truth)
 
     def sql(self, query: str, *parameters: object) -> pa.Table:
         """One read-only DuckDB statement, with a `?` for each parameter."""

@@ -14,7 +14,7 @@ from panorai_graph.store.views import LINEAGE, NODES, edges_sql
 if TYPE_CHECKING:
     import networkx
 
-BULK = ("track", "run", "hypothesis")  # kinds that would drown a diff
+BULK = ("track", "run", "hypothesis", "anchor", "cluster")  # kinds that would drown a diff
 
 
 def lineage(snapshot: Snapshot, node: str) -> pa.Table:
@@ -42,6 +42,22 @@ def lineage(snapshot: Snapshot, node: str) -> pa.Table:
         ORDER BY depth, kind, id""",
         list(found),
         *map(list, zip(*found.values(), strict=True)),
+    )
+
+
+def covisible(snapshot: Snapshot, view: str) -> pa.Table:
+    """The views that share tracks with this one, most first."""
+    if view not in (names := snapshot.column("SELECT name FROM stored.views")):
+        raise InputError(f"{view!r} is not a view. {suggest(view, names)}")
+    return snapshot.query(
+        """
+        WITH own AS (SELECT track FROM observations WHERE view = $1),
+        shared AS (
+            SELECT view, count(own.track) AS shared_tracks, count(*) + (SELECT count(*) FROM own) AS total
+            FROM observations LEFT JOIN own USING (track) WHERE view <> $1 GROUP BY view)
+        SELECT view, shared_tracks, shared_tracks / (total - shared_tracks) AS track_jaccard
+        FROM shared WHERE shared_tracks > 0 ORDER BY shared_tracks DESC, view""",
+        view,
     )
 
 

@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 from panorai_graph.errors import InputError, suggest
-from panorai_graph.store.snapshot import Snapshot
+from panorai_graph.store.snapshot import Row, Snapshot
 
 STATES = ["confirmed", "ambiguous", "proposed"]
 
@@ -36,12 +36,41 @@ def views(snapshot: Snapshot, target: str, every: bool) -> pa.Table:
         STATES,
     )
     if not len(found) and target not in (known := _concepts(snapshot) + snapshot.column("SELECT id FROM objects")):
-        if last := snapshot.rows("FROM events WHERE node = ? ORDER BY version DESC LIMIT 1", target):
-            raise InputError(
-                "{node} was {kind} in version {version}: {reason}. --at shows earlier versions.".format(**last[0])
-            )
+        _refuse_if_ended(snapshot, target)
         raise InputError(f"{target!r} is neither an object nor a concept of this site. {suggest(target, known)}")
     return found
+
+
+def find_object(snapshot: Snapshot, name: str) -> Row:
+    if found := snapshot.rows("FROM objects WHERE id = ?", name):
+        return found[0]
+    _refuse_if_ended(snapshot, name)
+    raise InputError(f"{name!r} is not an object. {suggest(name, snapshot.column('SELECT id FROM objects'))}")
+
+
+def near(snapshot: Snapshot, name: str, within: float | None, limit: int) -> pa.Table:
+    """Located objects of the same frame, nearest first."""
+    found = find_object(snapshot, name)
+    if found["x"] is None:
+        raise InputError(f"{name} is only a bearing in one view, so it has no neighbours. `views` shows its direction.")
+    return snapshot.query(
+        """
+        SELECT id, concept, state, mode, list_distance([x, y, z], $1) AS distance, x, y, z
+        FROM (FROM objects WHERE x NOTNULL AND frame = $2 AND id <> $3)
+        WHERE coalesce(distance <= $4, true) ORDER BY distance, id LIMIT $5""",
+        [found[axis] for axis in "xyz"],
+        found["frame"],
+        name,
+        within,
+        max(limit, 0),
+    )
+
+
+def _refuse_if_ended(snapshot: Snapshot, name: str) -> None:
+    for last in snapshot.rows("FROM events WHERE node = ? ORDER BY version DESC LIMIT 1", name):
+        raise InputError(
+            "{node} was {kind} in version {version}: {reason}. --at shows earlier versions.".format(**last)
+        )
 
 
 def _concepts(snapshot: Snapshot) -> list[str]:

@@ -19,7 +19,7 @@ VOTERS = 24  # nearest views asked about a point that they do not observe
 
 @dataclass(frozen=True)
 class Evidence:
-    """`track`, `view` and `bearings` are the observations. `witness` loads a view, so not all are in memory at once."""
+    """`track` to `errors` are the observations. `witness` loads a view, so not all are in memory at once."""
 
     points: Floats
     poses: Pose
@@ -27,6 +27,7 @@ class Evidence:
     track: Ints
     view: Ints
     bearings: Floats
+    errors: Floats  # degrees
     witness: Callable[[int], Witness]
 
     def near(self, points: Floats, most: int) -> Iterator[tuple[int, Ints]]:
@@ -35,6 +36,11 @@ class Evidence:
         nearest = self._stations.query(points.reshape(-1, 3), list(range(1, most + 1)))[1]
         for view, rows in enumerate(split_by(nearest.ravel(), len(self.poses))):
             yield view, rows // most
+
+    @cached_property
+    def by_view(self) -> list[Ints]:
+        """Each view's rows among the observations."""
+        return split_by(self.view, len(self.poses))
 
     @cached_property
     def _stations(self) -> KDTree:
@@ -55,7 +61,7 @@ class Votes:
 
 def vote(evidence: Evidence, options: Hypotheses) -> Votes:
     """Every view that sees a point counts, for it or against it, and near views count most."""
-    by_view = split_by(evidence.view, len(evidence.poses))
+    by_view = evidence.by_view
     scores = np.empty((len(evidence.track), evidence.concepts), np.float32)
     for view, rows in enumerate(by_view):
         scores[rows] = evidence.witness(view).score(evidence.bearings[rows])

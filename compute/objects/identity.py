@@ -7,19 +7,18 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.spatial import KDTree
 
-from panorai_graph.geometry.sphere import bearings_at
-from panorai_graph.geometry.windows import Window
-from panorai_graph.store.schema import BOX, WINDOW
+from panorai_graph.compute.objects.hypothesis import RANK
+from panorai_graph.geometry.windows import centres_of, depth_in, solid_angles
+from panorai_graph.store.schema import BOX
 from panorai_graph.store.snapshot import Row
 
-RANK = {"confirmed": 0, "ambiguous": 1, "proposed": 2}
 NEAREST = 8  # known objects compared by place with each hypothesis
 BY_BEARING = 0.25  # the likeness of a bearing that points into a hypothesis's window; tracks and place come first
 
 
 @dataclass
 class Register:
-    """Rows here are sightings or hypotheses, each with `windows`: its confirming views' rows by name.
+    """Rows here are sightings or hypotheses, each with `windows`: its window in each confirming view.
 
     `known` holds the last sighting of every object in every survey, with `live` False once it has ended.
     """
@@ -62,15 +61,16 @@ class Register:
             return not old["live"], RANK[old["state"]] + RANK[new["state"]], -likeness[pair], old["object"], pair
 
         names: dict[int, str] = {}
+        taken: set[str] = set()
         kin: dict[int, list[str]] = defaultdict(list)
         for new, old in sorted((pair for pair in likeness if likeness[pair] >= self.min_match), key=priority):
             name = known[old]["object"]
-            if new not in names and name not in names.values():
+            if new not in names and name not in taken:
                 names[new] = name
+                taken.add(name)
             elif known[old]["live"] and known[old]["survey"] == batch[new]["survey"]:
                 kin[new].append(name)
         heirs: dict[str, str] = {}
-        taken = set(names.values())
         for number, hypothesis in enumerate(batch):
             name = names.get(number) or self._name(hypothesis["concept"])
             if number not in names and (parents := [other for other in kin[number] if other in taken]):
@@ -110,21 +110,21 @@ def _strength(row: Row) -> tuple[object, ...]:
 
 def _likeness(batch: list[Row], known: list[Row]) -> dict[tuple[int, int], float]:
     """For the pairs (hypothesis, known sighting) that have anything in common, a number up to 2."""
-    by_track, by_view = defaultdict(list), defaultdict(list)
+    by_track, by_view, bare = defaultdict(list), defaultdict(list), defaultdict(list)
     for old, row in enumerate(known):
         for track in row["tracks"]:
             by_track[track].append(old)
         for view in row["windows"]:
             by_view[view].append(old)
+            bare[view] += [] if row["tracks"] else [old]
     likeness: dict[tuple[int, int], float] = defaultdict(float)
     for new, row in enumerate(batch):
         for old, shared in Counter(old for track in row["tracks"] for old in by_track[track]).items():
             sizes = len(row["tracks"]), len(known[old]["tracks"])
             likeness[new, old] += (shared / min(sizes) + shared / max(sizes)) / 2
         for view, window in row["windows"].items():
-            for old in by_view[view]:
-                if not (row["tracks"] and known[old]["tracks"]):
-                    likeness[new, old] = _by_bearing(window, known[old]["windows"][view])
+            for old in (bare if row["tracks"] else by_view)[view]:
+                likeness[new, old] = _by_bearing(window, known[old]["windows"][view])
     located = [old for old, row in enumerate(known) if row["tracks"]]
     tree = KDTree(np.array([[known[old][axis] for axis in "xyz"] for old in located]).reshape(-1, 3))
     for new, row in enumerate(batch):
@@ -144,10 +144,11 @@ def _by_place(a: Row, b: Row) -> float:
     return float(shared / np.sqrt(volumes.prod())) if shared else 0.0
 
 
-def _by_bearing(a: Row, b: Row) -> float:
-    windows = [Window(*(row[column] for column in WINDOW)) for row in (a, b)]
-    centres = [bearings_at(np.radians(window.lon_deg), np.radians(window.lat_deg)) for window in windows]
-    if not (windows[0].contains(centres[1]) or windows[1].contains(centres[0])):
+def _by_bearing(a: list[float], b: list[float]) -> float:
+    if abs(a[1] - b[1]) > max(a[3], b[3]):  # most pairs, cheaply
         return 0.0
-    areas = [window.solid_angle for window in windows]
+    windows = np.array([a, b])
+    centres, areas = centres_of(windows), solid_angles(windows[:, 2:])
+    if depth_in(windows, centres[::-1, None]).max() < 0:
+        return 0.0
     return BY_BEARING * (1 + float(centres[0] @ centres[1]) * min(areas) / max(areas))

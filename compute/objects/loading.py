@@ -1,79 +1,120 @@
 """Reading a scene's evidence from the store."""
 
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import lru_cache, partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from panorai_graph.compute.objects.evidence import Evidence
+from panorai_graph.compute.objects.hypothesis import Names
+from panorai_graph.compute.objects.scores import read_semantics
 from panorai_graph.compute.objects.witness import Witness
-from panorai_graph.compute.scenes import Scene
+from panorai_graph.compute.scenes import Scene, scenes_of
 from panorai_graph.compute.shots import Shot
-from panorai_graph.formats.concepts import Concept, channels_for
-from panorai_graph.geometry.cameras import Panorama, camera_from_json
+from panorai_graph.compute.stage import digests
+from panorai_graph.formats.concepts import Concept, check_proxies
+from panorai_graph.geometry.cameras import camera_from_json
 from panorai_graph.geometry.groups import split_by
 from panorai_graph.geometry.rasters import Raster
 from panorai_graph.geometry.sphere import length
 from panorai_graph.geometry.types import Floats
-from panorai_graph.store.snapshot import Row
+from panorai_graph.store.snapshot import Row, Snapshot
 
-SCORE_WIDTHS = (256, 512)  # the range of panoramas that concept scores are put on
 DEPTH_WIDTH = 1024
 IN_MEMORY = 128  # witnesses
 
 
 @dataclass(frozen=True)
 class StoredEvidence:
+    """`cams`, `depths` and `boxes` are rows by view. A view is in `boxes` whenever a detector saw it."""
+
     scene: Scene
     concepts: list[Concept]
     cams: dict[str, Row]
     depths: dict[str, Row]
+    boxes: dict[str, Row]
     tracks: pa.Table
     observations: pa.Table
+
+    @property
+    def names(self) -> Names:
+        scene, concepts = self.scene, [concept.id for concept in self.concepts]
+        ids, points = self.tracks["id"].combine_chunks(), _stack(self.tracks, "x", "y", "z")
+        return Names(scene.frame, scene.survey, concepts, scene.names, ids, points)
+
+    def without_semantics_of(self, view: str) -> "StoredEvidence":
+        cams, boxes = ({name: row for name, row in rows.items() if name != view} for rows in (self.cams, self.boxes))
+        return replace(self, cams=cams, boxes=boxes)
+
+    def without_observations_of(self, view: str) -> "StoredEvidence":
+        return replace(self, observations=self.observations.filter(pc.field("view") != view))
 
     def load(self) -> Evidence:
         points, poses = _stack(self.tracks, "x", "y", "z"), self.scene.poses
         track = pc.index_in(self.observations["track"], self.tracks["id"]).to_numpy().astype(np.intp)
         view = pc.index_in(self.observations["view"], pa.array(self.scene.names)).to_numpy().astype(np.intp)
         bearings, by_view = _stack(self.observations, "bx", "by", "bz"), split_by(view, len(poses))
-        ranges = length(points[track] - poses.centre[view])
+        ranges, errors = length(points[track] - poses.centre[view]), self.observations["error_deg"].to_numpy()
 
         @lru_cache(maxsize=IN_MEMORY)
         def witness(number: int) -> Witness:
             shot, seen = self.scene.shots[number], (bearings[by_view[number]], ranges[by_view[number]])
-            scores = concept_scores(shot, self.cams.get(shot.name), self.concepts)
-            return Witness(poses[number], scores, _depth(shot, self.depths.get(shot.name), *seen), *seen)
+            scores, boxes, classes = read_semantics(
+                shot, self.cams.get(shot.name), self.boxes.get(shot.name), self.concepts
+            )
+            return Witness(
+                poses[number], scores, _depth(shot, self.depths.get(shot.name), *seen), *seen, boxes, classes
+            )
 
-        return Evidence(points, poses, len(self.concepts), track, view, bearings, witness)
+        return Evidence(points, poses, len(self.concepts), track, view, bearings, errors, witness)
 
 
-def concept_scores(shot: Shot, cam: Row | None, concepts: list[Concept]) -> Raster:
-    """Each concept's weighted proxies, on a full panorama. A proxy that this CAM lacks adds nothing."""
-    if cam is None:
-        return Raster(Panorama(2, 1), np.full((1, 2, len(concepts)), np.nan, np.float32), np.zeros((1, 2), bool))
-    weights = np.zeros((len(cam["channels"]), len(concepts)), np.float32)
-    for column, concept in enumerate(concepts):
-        for proxy, weight in zip(concept.proxies, concept.weights, strict=True):
-            weights[channels_for(proxy, cam["channels"]), column] += weight
-    offered = weights.any(0)
-    scores, support = shot.masks.blobs.arrays(cam["arrays"], "scores", "support")
-    if cam["stage_run"]:
-        # A classifier's classes exclude each other, so its heaviest proxy alone can give a concept the full score.
-        (classes,) = shot.masks.blobs.arrays(cam["arrays"], "classes")
-        maps = np.einsum("khw,khwc->chw", scores, weights[classes] / np.maximum(weights.max(0), 1e-9))
-    else:
-        maps = np.tensordot(weights[weights.any(1)].T, scores[weights.any(1)], 1)
-    camera = camera_from_json(cam["camera"])
-    width = int(np.clip(2 * round(np.pi / camera.pixel_angle), *SCORE_WIDTHS))
-    grid, layers = Panorama(width, width // 2), [Raster(camera, layer / np.float32(255), support) for layer in maps]
-    if camera != grid:
-        layers = [layer.shrunk(grid.pixel_angle).onto(grid) for layer in layers]
-    raster = shot.masks.apply(Raster(grid, np.stack([layer.values for layer in layers], axis=-1), layers[0].support))
-    raster.values[~raster.support] = 0
-    raster.values[..., ~offered] = np.nan
-    return raster
+@dataclass(frozen=True)
+class Case:
+    """A scene that has semantic evidence, as the object stages plan it."""
+
+    scene: Scene
+    judged: set[str]  # its views with a CAM or a detector's boxes
+    reads: object
+    inputs: list[str]
+    fetch: Callable[[], StoredEvidence]
+
+
+def cases_of(snapshot: Snapshot) -> Iterator[Case]:
+    concepts = concepts_of(snapshot)
+    cams = snapshot.keyed("SELECT * REPLACE (md5(channels::VARCHAR) AS channels) FROM cams")
+    depths, boxes = snapshot.keyed("FROM depths"), snapshot.keyed("FROM stored.boxes")
+    triangulated = digests(snapshot, "triangulate")
+
+    def fetch(scene: Scene, run: str) -> StoredEvidence:
+        channels = snapshot.mapping("SELECT md5(channels::VARCHAR), channels FROM (SELECT DISTINCT channels FROM cams)")
+        offered = {
+            name for names in [*channels.values(), *(row["channels"] for row in boxes.values())] for name in names
+        }
+        check_proxies(concepts, sorted(offered), "The site's concepts")
+        own = {
+            name: cams[name] | {"channels": channels[cams[name]["channels"]]} for name in scene.names if name in cams
+        }
+        tracks = snapshot.query("SELECT id, x, y, z FROM stored.tracks WHERE stage_run = ? ORDER BY id", run)
+        observations = snapshot.query("FROM observations WHERE stage_run = ? ORDER BY view, track", run)
+        return StoredEvidence(scene, concepts, own, depths, boxes, tracks, observations)
+
+    for scene in scenes_of(snapshot, gated=True):
+        run = f"triangulate:{scene.name}"
+        if run in triangulated and (judged := {name for name in scene.names if name in cams or name in boxes}):
+            rows = [[table.get(name) for name in scene.names] for table in (cams, depths, boxes)]
+            inputs = [f"run:{run}", *(f"concept:{concept.id}" for concept in concepts)]
+            for kind, table in (("cam", cams), ("depth", depths), ("boxes", boxes)):
+                inputs += [f"{kind}:{name}" for name in scene.names if name in table]
+            reads = [triangulated[run], scene.reads, rows, [asdict(concept) for concept in concepts]]
+            yield Case(scene, judged, reads, inputs, partial(fetch, scene, run))
+
+
+def concepts_of(snapshot: Snapshot) -> list[Concept]:
+    return [Concept(**row) for row in snapshot.rows("SELECT id, name, proxies, weights FROM concepts ORDER BY id")]
 
 
 def _depth(shot: Shot, depth: Row | None, bearings: Floats, ranges: Floats) -> Raster | None:

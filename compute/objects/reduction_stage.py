@@ -1,55 +1,103 @@
-"""`reduction`: hypotheses become sightings of lasting objects."""
+"""`reduction`: hypotheses are fused and ranked, and become sightings of lasting objects."""
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from panorai_graph.compute.objects.fusion import Cues, reduce_hypotheses, soft_nms
+from panorai_graph.compute.objects.hypothesis import Hypothesis, Names, fetch_hypotheses
 from panorai_graph.compute.objects.identity import Register
+from panorai_graph.compute.objects.loading import Case, cases_of
 from panorai_graph.compute.stage import Job, Result, Stage, Unit, digests, table_of
+from panorai_graph.geometry.poses import Pose
 from panorai_graph.settings import Settings
+from panorai_graph.store.schema import WINDOW
 from panorai_graph.store.snapshot import Row, Snapshot
 
 # Ended sightings count too, so that an object that comes back has its old id.
 LAST = "SELECT *, _to IS NULL AS live FROM history.{} QUALIFY _from = max(_from) OVER (PARTITION BY object, survey)"
 
 
+@dataclass(frozen=True)
+class Docket:
+    """One scene's hypotheses, and what reducing them takes."""
+
+    names: Names
+    poses: Pose
+    hypotheses: tuple[pa.Table, pa.Table]
+    cues: Cues
+
+
 def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
-    runs = digests(snapshot, "hypotheses")
+    runs = digests(snapshot, "hypotheses") | digests(snapshot, "anchors")
 
     def prepare() -> Job:
-        hypotheses = snapshot.rows(
-            "SELECT h.* FROM stored.hypotheses h JOIN surveys ON name = survey ORDER BY number, id"
-        )
-        verdicts = snapshot.rows("FROM hypothesis_views ORDER BY hypothesis, view")
+        windows: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(dict)
+        sql = f"SELECT object, survey, view, [{', '.join(WINDOW)}] AS window FROM ({LAST.format('object_views')})"
+        for row in snapshot.rows(f"{sql} WHERE verdict = 'confirms'"):
+            windows[row["object"], row["survey"]][row["view"]] = row["window"]
         known = snapshot.rows(f"{LAST.format('sightings')} ORDER BY object, survey")
-        seen = _windows(snapshot.rows(LAST.format("object_views")), "object", "survey")
-        known = [row | {"windows": seen[row["object"], row["survey"]]} for row in known]
+        known = [row | {"windows": windows[row["object"], row["survey"]]} for row in known]
         register = Register(known, snapshot.rows("FROM stored.objects"), settings.reduction.min_match)
-        return partial(_reduce, register, hypotheses, verdicts)
+        return partial(_reduce, register, [_docket(snapshot, case) for case in cases_of(snapshot)], settings)
 
     if runs or digests(snapshot, "reduction"):
         yield Unit("site", runs, [f"run:{run}" for run in sorted(runs)], prepare)
 
 
-def _windows(verdicts: list[Row], *keys: str) -> dict[tuple[str, ...], dict[str, Row]]:
-    windows: dict[tuple[str, ...], dict[str, Row]] = defaultdict(dict)
-    for row in verdicts:
-        if row["verdict"] == "confirms":
-            windows[tuple(row[key] for key in keys)][row["view"]] = row
-    return windows
+def _docket(snapshot: Snapshot, case: Case) -> Docket:
+    run, number = f"anchors:{case.scene.name}", {name: view for view, name in enumerate(case.scene.names)}
+    regions: dict[str, dict[int, str]] = defaultdict(dict)
+    for row in snapshot.rows("FROM stored.hypothesis_regions WHERE stage_run = ?", run):
+        regions[row["hypothesis"]][number[row["view"]]] = row["region"]
+    sql = "SELECT region_a, region_b, transfer_iou, embedding_cosine FROM region_pairs WHERE stage_run = ?"
+    rows = zip(*(column.to_numpy().tolist() for column in snapshot.query(sql, run).columns), strict=True)
+    cues = Cues(regions, {(a, b): (transfer, cosine) for a, b, transfer, cosine in rows})
+    return Docket(
+        case.fetch().names, case.scene.poses, fetch_hypotheses(snapshot, f"hypotheses:{case.scene.name}"), cues
+    )
 
 
-def _reduce(register: Register, hypotheses: list[Row], verdicts: list[Row]) -> Result:
-    windows = _windows(verdicts, "hypothesis")
-    register.reduce([row | {"windows": windows[row["id"],]} for row in hypotheses])
-    owners = {row["hypothesis"]: {"object": row["object"], "survey": row["survey"]} for row in register.sightings}
-    rows = {
-        "objects": register.new,
-        "sightings": register.sightings,
-        "object_views": [row | owners[row["hypothesis"]] for row in verdicts],
-        "events": register.events,
+def _reduce(register: Register, dockets: list[Docket], settings: Settings) -> Result:
+    parts: dict[str, list[pa.Table]] = defaultdict(list)
+    claims, verdicts = [], []
+    for docket in dockets:
+        names, found = docket.names, docket.names.hypotheses(*docket.hypotheses)
+        margin = settings.hypotheses.window_margin_deg
+        standing, pairs = reduce_hypotheses(found, names.points, docket.poses, docket.cues, settings.reduction, margin)
+        parts["affinities"].append(table_of("affinities", pairs))
+        for table, rows in names.tables([hypothesis for hypothesis in standing if hypothesis.members]).items():
+            parts[table].append(rows)
+        ranks = soft_nms(standing, names.points, settings.reduction.soft_nms_sigma)
+        claims += [_claim(names, hypothesis, rank) for hypothesis, rank in zip(standing, ranks, strict=True)]
+        verdicts += [names.tables(standing)["hypothesis_views"]] if standing else []
+    register.reduce(claims)
+    sightings = table_of("sightings", register.sightings)
+    for rows in verdicts:
+        owners = sightings.take(pc.index_in(rows["hypothesis"], sightings["hypothesis"]))
+        parts["object_views"].append(
+            rows.append_column("object", owners["object"]).append_column("survey", owners["survey"])
+        )
+    tables = {
+        "sightings": sightings,
+        "objects": table_of("objects", register.new),
+        "events": table_of("events", register.events),
     }
-    return Result({table: table_of(table, content) for table, content in rows.items()})
+    return Result(tables | {table: pa.concat_tables(rows) for table, rows in parts.items()})
 
 
-REDUCTION = Stage("reduction", 1, ("hypotheses",), _plan)
+def _claim(names: Names, hypothesis: Hypothesis, rank: float) -> Row:
+    rows = np.flatnonzero(hypothesis.verdicts == "confirms")
+    windows = {
+        names.views[view]: window
+        for view, window in zip(hypothesis.views[rows], hypothesis.windows[rows].tolist(), strict=True)
+    }
+    return dict.fromkeys("xyz") | names.row(hypothesis) | {"rank_score": rank, "windows": windows}
+
+
+REDUCTION = Stage("reduction", 1, ("anchors",), _plan)

@@ -12,6 +12,7 @@ from scipy.spatial import KDTree
 from panorai_graph.geometry.poses import Pose
 from panorai_graph.geometry.rasters import Raster
 from panorai_graph.geometry.types import Bools, Floats, Ints
+from panorai_graph.geometry.windows import sample_windows
 
 DEPTH_SLACK = 0.06  # of the range: a surface this much nearer is still the point's own
 SPARSE_SLACK = 0.15  # the same for neighbouring tracks, which may lie further along a slanted surface
@@ -30,12 +31,64 @@ class Sight:
 
 
 @dataclass(frozen=True)
+class Box:
+    """From an outside detector, as a window."""
+
+    concept: int
+    window: Floats
+    score: float
+    encoder: str | None
+    embedding: list[float] | None
+
+
+@dataclass(frozen=True)
+class Classes:
+    """A classifier's best classes and their scores, side by side in `raster` (H, W, 2 K)."""
+
+    encoder: str
+    count: int
+    raster: Raster
+
+    def describe(self, bearings: Floats) -> Floats:
+        """An embedding of some directions: the root of their mean class distribution."""
+        classes, scores = np.split(self.raster.nearest(bearings)[0], 2, axis=-1)
+        return np.sqrt(np.bincount(classes.ravel(), scores.ravel(), self.count))
+
+
+@dataclass(frozen=True)
 class Witness:
     pose: Pose
     scores: Raster  # a full panorama (H, W, concepts); NaN for a concept that its CAM cannot speak of
     depth: Raster | None  # in the frame's unit
     bearings: Floats  # of the tracks that it observes
     ranges: Floats
+    boxes: list[Box]  # they are painted into `scores` too
+    classes: Classes | None
+
+    def utility(self, windows: Floats, concepts: Ints) -> Floats:
+        """For each window (N, 2): its share of its concept's score over the view, and its share of the view."""
+        bearings, areas = sample_windows(windows, 12)
+        values, valid = self.scores.nearest(bearings)
+        inside = np.stack(
+            [(values[np.arange(len(windows)), :, concepts] * areas).sum(1), (valid * areas).sum(1)], axis=1
+        )
+        totals = np.stack([self.masses[concepts], np.full(len(windows), self.masses[-1])], axis=1)
+        shares: Floats = np.minimum(inside / np.where(totals > 0, totals, np.nan), 1)
+        return shares
+
+    @cached_property
+    def areas(self) -> Floats:
+        """Steradians of a score pixel in each row."""
+        camera = self.scores.camera
+        areas: Floats = -np.diff(np.cos(np.linspace(0, np.pi, camera.height + 1))) * 2 * np.pi / camera.width
+        return areas
+
+    @cached_property
+    def masses(self) -> Floats:
+        """Each concept's score summed over the sphere, and last the supported solid angle."""
+        values = self.scores.values
+        by_column = self.areas.astype(np.float32) @ values.reshape(len(values), -1)
+        return np.append(by_column.reshape(values.shape[1:]).sum(0), self.areas @ self.scores.support.sum(1))
 
     def score(self, bearings: Floats) -> Floats:
         """Scores (N, concepts); NaN where there is no evidence."""

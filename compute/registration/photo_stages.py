@@ -66,7 +66,7 @@ def _mount(blobs: Blobs, row: Row, arrays: list[str], options: Mount) -> Result:
 
 
 def _plan_match(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
-    features = {row["view"]: row for row in snapshot.rows("FROM stored.features")}
+    features = snapshot.keyed("FROM stored.features")
     shots = [shot for name, shot in shots_of(snapshot).items() if name in features]
     for i, j in sorted(_choose_pairs(snapshot, shots, features, settings.match)):
         pair = [(shot, features[shot.name]["arrays"]) for shot in sorted([shots[i], shots[j]], key=lambda s: s.name)]

@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
     shots = shots_of(snapshot)
-    supplied = {row["view"]: row for row in snapshot.rows("FROM stored.poses WHERE stage_run IS NULL")}
+    supplied = snapshot.keyed("FROM stored.poses WHERE stage_run IS NULL")
     loose = [name for name in shots if name not in supplied]
     if not loose:
         return

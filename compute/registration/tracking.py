@@ -69,7 +69,7 @@ def build_tracks(
 
 
 def _trusted(scene: Scene, graph: MatchGraph) -> MatchGraph:
-    """Poses registered here have overruled the pairs that do not fit them. Consecutive pairs stay, to test the poses."""
+    """Poses registered here have overruled the pairs that do not fit them. Consecutive pairs stay, to test them."""
     if not scene.registered_here:
         return graph
     poses = scene.poses

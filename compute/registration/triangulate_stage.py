@@ -8,7 +8,6 @@ from functools import partial
 from panorai_graph.compute.registration.stored_matches import StoredMatches, connected_pairs, read_matches
 from panorai_graph.compute.registration.tracking import build_tracks
 from panorai_graph.compute.scenes import Scene, scenes_of
-from panorai_graph.compute.shots import shots_of
 from panorai_graph.compute.stage import Job, Result, Stage, Unit
 from panorai_graph.errors import some
 from panorai_graph.settings import Settings, Triangulate
@@ -19,7 +18,7 @@ log = logging.getLogger(__name__)
 
 def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
     supplied = snapshot.mapping("SELECT view, arrays FROM stored.supplied_tracks")
-    scenes = scenes_of(snapshot, shots_of(snapshot), gated=False)
+    scenes = scenes_of(snapshot, gated=False)
     home = {shot.name: scene.name for scene in scenes for shot in scene.shots}
     pairs = defaultdict(list)
     for pair in connected_pairs(snapshot):

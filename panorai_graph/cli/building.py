@@ -11,7 +11,7 @@ import pyarrow as pa
 import typer
 
 import panorai_graph
-from panorai_graph.cli.options import As, SitePath, app
+from panorai_graph.cli.options import As, At, SitePath, app, opened
 from panorai_graph.cli.output import Format, progress_bars, say, show
 from panorai_graph.cli.reading import OBJECT_COLUMNS
 from panorai_graph.errors import InputError
@@ -35,6 +35,9 @@ def _ingest(
     cams: Annotated[Path | None, typer.Option(metavar="DIR", help="A .npz a view: scores, channels, support.")] = None,
     depth: Annotated[Path | None, typer.Option(metavar="DIR", help="A .npz a view: range, support.")] = None,
     masks: Annotated[Path | None, typer.Option(metavar="DIR", help="An image a view; black is left out.")] = None,
+    anchors: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Table: view,label,left,top,right,bottom.")
+    ] = None,
     camera: Annotated[
         str | None, typer.Option(metavar="SPEC", help="equirectangular, fisheye:200, pinhole:70.")
     ] = None,
@@ -43,8 +46,8 @@ def _ingest(
     form: As = Format.table,
 ) -> None:
     settings = _settings(changes)
-    with _started(site) as opened:
-        added = opened.ingest(
+    with _started(site) as started:
+        added = started.ingest(
             sources or [],
             concepts=concepts,
             survey=survey,
@@ -53,12 +56,13 @@ def _ingest(
             cams=cams,
             depth=depth,
             masks=masks,
+            anchors=anchors,
             camera=camera,
             units=units,
             settings=settings,
         )
     if context.info_name == "map":
-        _map(opened, form)
+        _map(started, form)
     else:
         show(added, form)
 
@@ -70,7 +74,7 @@ app.command("ingest", help="Add photos and side data to a site, starting it if n
 @app.command()
 def run(
     site: SitePath,
-    stages: Annotated[list[str] | None, typer.Argument(metavar="[STAGE...]", help="Default: all.")] = None,
+    stages: Annotated[list[str] | None, typer.Argument(metavar="[STAGE...]", help="Default: up to reduction.")] = None,
     changes: Set = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count the stale units and change nothing.")] = False,
     form: As = Format.table,
@@ -84,13 +88,27 @@ def run(
 
 
 @app.command()
+def evaluate(
+    site: SitePath,
+    protocol: Annotated[str, typer.Option(help="fixed_geometry or rebuilt_registration.")] = "fixed_geometry",
+    reference: Annotated[Path | None, typer.Option(metavar="FILE", help="Table: concept,x,y,z, in metres.")] = None,
+    at: At = None,
+    form: As = Format.table,
+) -> None:
+    """Hold out each view in turn, and measure how well the others predict it."""
+    with progress_bars() as progress:
+        rows = opened(site, at).evaluate(protocol, reference=reference, progress=progress)
+    show(rows, form)
+
+
+@app.command()
 def demo(site: Annotated[Path, typer.Argument(metavar="[SITE]")] = Path("demo.site"), form: As = Format.table) -> None:
     """Render a sample plant, map it and list its objects."""
     from panorai_graph.geometry.cameras import Panorama
     from panorai_graph.synthetic import plant, survey
 
-    with _started(site) as opened, tempfile.TemporaryDirectory() as folder:
-        if len(opened.sql("FROM surveys WHERE name <> ?", DEMO_SURVEY)):
+    with _started(site) as started, tempfile.TemporaryDirectory() as folder:
+        if len(started.sql("FROM surveys WHERE name <> ?", DEMO_SURVEY)):
             raise InputError(f"{site} holds a real survey. Name a new folder for the demo.")
         hall = plant.build_plant()
         poses = plant.walk(hall, 14)
@@ -98,8 +116,8 @@ def demo(site: Annotated[Path, typer.Argument(metavar="[SITE]")] = Path("demo.si
         say(f"Rendering {len(poses)} panoramas of a hall with {kinds}.")
         say("Its CAMs are simulated, as an ImageNet classifier does not know these shapes. All other stages are real.")
         photos = survey.write_photos(Path(folder, "photos"), hall, poses, Panorama(2048, 1024))
-        opened.ingest(photos, cams=survey.write_cams(Path(folder, "cams"), hall, poses), survey=DEMO_SURVEY)
-    _map(opened, form)
+        started.ingest(photos, cams=survey.write_cams(Path(folder, "cams"), hall, poses), survey=DEMO_SURVEY)
+    _map(started, form)
     say(f"Next: panorai-graph views {site} tank")
 
 

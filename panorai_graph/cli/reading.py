@@ -1,5 +1,6 @@
 """Commands that only read a site."""
 
+from pathlib import Path
 from typing import Annotated
 
 import pyarrow as pa
@@ -8,6 +9,7 @@ import typer
 from panorai_graph.cli.options import As, At, SitePath, app, opened
 from panorai_graph.cli.output import Format, say, show
 
+Object = Annotated[str, typer.Argument(metavar="OBJECT")]
 OBJECT_COLUMNS = ["id", "state", "mode", "score", "x", "y", "z", "view_count", "reasons"]
 
 
@@ -33,6 +35,37 @@ def views(
 ) -> None:
     """List the views that confirm an object, best first."""
     show(opened(site, at).views(target, every=every), form)
+
+
+@app.command()
+def explain(
+    site: SitePath,
+    name: Object,
+    picture: Annotated[Path | None, typer.Option(metavar="FILE", help="Write crops and the anchor audit here.")] = None,
+    at: At = None,
+    form: As = Format.table,
+) -> None:
+    """Say why an object has its state, what each view says of it, and where it came from."""
+    show(opened(site, at).explain(name, picture=picture), form)
+
+
+@app.command()
+def near(
+    site: SitePath,
+    name: Object,
+    within: Annotated[float | None, typer.Option(help="Largest distance, in site units.")] = None,
+    limit: Annotated[int, typer.Option(help="Most objects.")] = 10,
+    at: At = None,
+    form: As = Format.table,
+) -> None:
+    """List the objects nearest to an object."""
+    show(opened(site, at).near(name, within=within, limit=limit), form)
+
+
+@app.command()
+def covisible(site: SitePath, view: str, at: At = None, form: As = Format.table) -> None:
+    """List the views that share tracks with a view."""
+    show(opened(site, at).covisible(view), form)
 
 
 @app.command()

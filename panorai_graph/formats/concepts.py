@@ -3,13 +3,16 @@
 import math
 import tomllib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
+
 from panorai_graph.errors import InputError, suggest
 from panorai_graph.formats.text import read_text
+from panorai_graph.geometry.types import Array, Floats
 
 BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parent / "vocabularies").glob("*.toml"))}
 DEFAULT = "industrial"
@@ -83,3 +86,27 @@ def _concept(where: str, name: str, entry: object) -> Concept:
             raise InputError(f"{where}: the weight of {proxy!r} is {weight!r}, not a positive number. {example}")
     weights = [proxies[proxy] / math.fsum(proxies.values()) for proxy in sorted(proxies)]
     return Concept(name, str(entry.get("name", name)), sorted(proxies), weights)
+
+
+def proxy_weights(concepts: Sequence[Concept], channels: Sequence[str], *, exclusive: bool) -> Floats:
+    """Weights (channels, concepts). A proxy that the channels lack adds nothing.
+
+    `exclusive` channels, such as a classifier's, cannot fire together, so the heaviest alone gives the full score.
+    """
+    weights = np.zeros((len(channels), len(concepts)), np.float32)
+    for column, concept in enumerate(concepts):
+        for proxy, weight in zip(concept.proxies, concept.weights, strict=True):
+            weights[channels_for(proxy, channels), column] += weight / (max(concept.weights) if exclusive else 1)
+    return weights
+
+
+def concept_maps(cam: Mapping[str, Array], channels: Sequence[str], concepts: Sequence[Concept]) -> Floats:
+    """Scores (concepts, H, W) from a stored CAM's arrays; NaN for a concept with no proxy among its channels."""
+    weights = proxy_weights(concepts, channels, exclusive="classes" in cam) / 255
+    if "classes" in cam:
+        maps: Floats = np.einsum("khw,khwc->chw", cam["scores"], weights[cam["classes"]])
+    else:
+        used = weights.any(1)
+        maps = np.einsum("khw,kc->chw", cam["scores"][used], weights[used])
+    maps[~weights.any(0)] = np.nan
+    return maps

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,10 +55,11 @@ class Sheet:
         return np.stack(values, axis=1)
 
 
-def read_sheet(path: Path, columns: list[str]) -> Sheet:
+def read_sheet(path: Path, columns: list[str], optional: Sequence[str] = ()) -> Sheet:
     """The named columns, in any order and letter case. Other columns, title lines and empty rows are passed over."""
     *head, rest = (read_text(path) + "\n").split("\n", HEADER_WITHIN)
     start, delimiter, names = _find_header(path, head, columns)
+    columns = [*columns, *(column for column in optional if column in names)]
     skipped, ragged = [], []
 
     def odd_row(row: pyarrow.csv.InvalidRow) -> str:

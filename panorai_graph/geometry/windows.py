@@ -1,4 +1,7 @@
-"""Gnomonic windows: an upright pinhole look at part of the sphere."""
+"""Gnomonic windows: an upright pinhole look at part of the sphere.
+
+A batch of windows is an array (..., 4) of lon, lat, hfov and vfov in degrees.
+"""
 
 from dataclasses import dataclass
 
@@ -31,7 +34,7 @@ class Window:
 
     @property
     def solid_angle(self) -> float:
-        return float(4 * np.arcsin(np.prod(np.sin(np.radians([self.hfov_deg, self.vfov_deg]) / 2))))
+        return float(solid_angles(np.array([self.hfov_deg, self.vfov_deg])))
 
     def camera(self, width: int, height: int) -> Pinhole:
         fx, fy = 0.5 / np.tan(np.radians([self.hfov_deg, self.vfov_deg]) / 2)
@@ -60,6 +63,42 @@ def windows_around(group: Ints, bearings: Floats, count: int, margin_deg: float)
     half = max_by(group, np.abs(_offsets(bearings, tangent_axes(centres)[group])), count, 0)
     fov = np.minimum(2 * (np.degrees(half) + margin_deg), WIDEST_DEG)
     return np.column_stack([*np.degrees(lon_lat(centres)), fov])
+
+
+def centres_of(windows: Floats) -> Floats:
+    return bearings_at(np.radians(windows[..., 0]), np.radians(windows[..., 1]))
+
+
+def solid_angles(fov_deg: Floats) -> Floats:
+    """Steradians of windows with these fields of view (..., 2)."""
+    areas: Floats = 4 * np.arcsin(np.sin(np.radians(fov_deg) / 2).prod(-1))
+    return areas
+
+
+def depth_in(windows: Floats, bearings: Floats) -> Floats:
+    """For bearings (N, S, 3): 1 at the centre of their window (N, 4), 0 on its edge, and negative outside."""
+    local = bearings @ tangent_axes(centres_of(windows))
+    reach = np.abs(local[..., :2]) / np.tan(np.radians(windows[:, None, 2:]) / 2)
+    depth: Floats = 1 - np.maximum(reach[..., 0], reach[..., 1]) / np.maximum(local[..., 2], 1e-9)
+    return depth
+
+
+def sample_windows(windows: Floats, side: int) -> tuple[Floats, Floats]:
+    """Bearings (N, side², 3) at even angles across each window, and the steradians (N, side²) that each stands for."""
+    ticks = (np.arange(side) + 0.5) / side - 0.5
+    x, y = np.tan(np.radians(windows[:, 2:].T)[..., None] * [np.tile(ticks, (1, side)), np.repeat(ticks, side)[None]])
+    size = np.sqrt(1 + x * x + y * y)
+    areas = (1 + x * x) * (1 + y * y) / size**3
+    bearings = np.stack([x / size, y / size, 1 / size], axis=-1) @ tangent_axes(centres_of(windows)).swapaxes(1, 2)
+    return bearings, areas * (solid_angles(windows[:, 2:]) / areas.sum(1))[:, None]
+
+
+def overlaps(a: Floats, b: Floats) -> Floats:
+    """Solid-angle IoU of windows (N, 4) in one view: exact when they are concentric, close while they overlap much."""
+    apart = np.degrees(np.abs(_offsets(centres_of(b), tangent_axes(centres_of(a)))))
+    shared = solid_angles(np.clip((a[:, 2:] + b[:, 2:]) / 2 - apart, 0, np.minimum(a[:, 2:], b[:, 2:])))
+    ratios: Floats = shared / (solid_angles(a[:, 2:]) + solid_angles(b[:, 2:]) - shared)
+    return ratios
 
 
 def _offsets(bearings: Floats, cam_from_window: Floats) -> Floats:

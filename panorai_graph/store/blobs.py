@@ -47,6 +47,10 @@ class Blobs:
         with np.load(self.path(name), allow_pickle=False) as bundle:
             return [bundle[key] for key in keys]
 
+    def bundle(self, name: str) -> dict[str, Array]:
+        with np.load(self.path(name), allow_pickle=False) as bundle:
+            return dict(bundle)
+
 
 def write_durably(path: Path, data: bytes | memoryview) -> None:
     with path.open("wb") as file:

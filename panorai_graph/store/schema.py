@@ -9,6 +9,10 @@ TEXT, INT, REAL, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 TEXTS = pa.list_(TEXT)
 BOX = ["min_x", "min_y", "min_z", "max_x", "max_y", "max_z"]
 WINDOW = ["lon_deg", "lat_deg", "hfov_deg", "vfov_deg"]
+CONSENSUS = [f"consensus_{name}" for name in WINDOW]
+UTILITY = ["mass_recall", "sphere_fraction"]
+CUES = ["geometry", "transfer_iou", "angular_overlap", "track_jaccard", "embedding_cosine", "affinity"]
+FIXED, REBUILT = "fixed_geometry", "rebuilt_registration"  # the protocols of leave-one-view-out
 SUPPLIED = "supplied"  # the frame of supplied poses, and the source of supplied rasters
 
 
@@ -52,16 +56,39 @@ CLAIM = [
     Column("score", REAL, "Mean concept score over the views that can judge it, 0 to 1."),
     Column("x y z", REAL, "Weighted centre of its points; NULL when only a bearing is known."),
     Column(" ".join(BOX), REAL, "Box of its supporting points, not of the whole object."),
+    Column("radius", REAL, "Distance from its centre to its farthest point."),
     Column("view_count", INT, "Views that confirm it."),
     Column("reasons", TEXTS, "Why it is not confirmed, as reason codes."),
     Column("tracks", TEXTS, "Its supporting tracks."),
+    Column("members", TEXTS, "When `reduction` fused it, the hypotheses that went into it."),
 ]
 VERDICT = [
     VIEW,
     Column("verdict", TEXT, "`confirms`, `contradicts`, `occluded` or `unseen`."),
     Column("score", REAL, "The view's concept score on it; NULL when the view cannot judge."),
     Column(" ".join(WINDOW), REAL, "The gnomonic window that shows it, in the view's camera axes."),
+    Column("mass_recall", REAL, "Share of the view's score for the concept that lies in the window."),
+    Column("sphere_fraction", REAL, "Share of the view's supported sphere that the window costs."),
 ]
+TRANSFER = [
+    Column("transfer_iou", REAL, "Symmetric IoU of two independently found regions, carried through radial depth."),
+    Column(
+        "angular_overlap", REAL, "Without depth: their overlap when put at their tracks' range. Not a physical IoU."
+    ),
+    Column("embedding_cosine", REAL, "Of their embeddings; NULL unless one encoder made both."),
+]
+AGREEMENT = [
+    Column("shared_tracks", INT, "Tracks of the hypothesis that both views observe."),
+    Column("track_jaccard", REAL, "Those, over the tracks that either observes."),
+    Column("smaller_view_coverage", REAL, "Those, over the tracks of the view that observes fewer."),
+    Column("residual_deg", REAL, "Median, over the shared tracks, of the two views' mean error."),
+    Column("residual_agreement", REAL, "exp(-residual_deg)."),
+    *TRANSFER,
+]
+CONSISTENCY = [column.names for column in AGREEMENT]
+HYPOTHESIS = Column("hypothesis", TEXT, "The hypothesis's id.")
+PROTOCOL = Column("protocol", TEXT, "`fixed_geometry` or `rebuilt_registration`.")
+DETECTION = pa.struct({"label": TEXT, "score": REAL, **dict.fromkeys(WINDOW, REAL), "embedding": pa.list_(REAL)})
 
 TABLES = {
     "settings": Table(
@@ -227,12 +254,120 @@ TABLES = {
         ],
         key="view",
     ),
+    "boxes": Table(
+        "An outside detector's boxes, for each view that it saw.",
+        [
+            VIEW,
+            Column("channels", TEXTS, "The labels that it can give."),
+            Column("encoder", TEXT, "The encoder and preprocessing of the embeddings."),
+            Column("boxes", pa.list_(DETECTION), "Each as a label, a score, a window and perhaps an embedding."),
+        ],
+        key="view",
+    ),
     "hypotheses": Table(
         "What one survey's evidence says stands somewhere.",
-        [Column("id", TEXT, "A hash of its concept and tracks."), *CLAIM, RUN],
+        [
+            Column("id", TEXT, "A hash of its concept and tracks."),
+            *CLAIM,
+            RUN,
+        ],
     ),
-    "hypothesis_views": Table(
-        "What each view says of a hypothesis.", [Column("hypothesis", TEXT, "Its id."), *VERDICT, RUN]
+    "hypothesis_views": Table("What each view says of a hypothesis.", [HYPOTHESIS, *VERDICT, RUN]),
+    "consistency": Table(
+        "How well two of its best views agree on a hypothesis.",
+        [HYPOTHESIS, Column("view_a view_b", TEXT, "The two views."), *AGREEMENT, RUN],
+    ),
+    "hypothesis_regions": Table(
+        "The region under a hypothesis in each view that confirms it.",
+        [HYPOTHESIS, VIEW, Column("region", TEXT, "As in `anchors`."), RUN],
+    ),
+    "anchors": Table(
+        "Windows on the regions that each view finds by itself, kept or dropped.",
+        [
+            Column("id", TEXT, "Its region, and its number in that family."),
+            VIEW,
+            Column("concept", TEXT, "What it shows."),
+            Column("region", TEXT, "The CAM component or box whose family it belongs to."),
+            Column("source", TEXT, "`cam` or `supplied`."),
+            Column("scale aspect", REAL, "Against the region's own window."),
+            Column("score", REAL, "The region's peak, less a little for any change of shape."),
+            Column(" ".join(WINDOW), REAL, "Its window."),
+            Column("decision", TEXT, "`kept`, or dropped for `overlap` or for its family's `capacity`."),
+            Column("absorbed_by", TEXT, "The anchor that it overlaps."),
+            Column("cluster", TEXT, "The cluster of a kept anchor."),
+            Column(" ".join(CONSENSUS), REAL, "Its refitted window, in a kept cluster of several views."),
+            RUN,
+        ],
+    ),
+    "region_pairs": Table(
+        "The cues between regions of two views. NULL is a missing cue, and 0 is evidence against.",
+        [
+            Column("region_a region_b", TEXT, "As in `anchors`."),
+            Column("geometry", REAL, "Closeness of their centres, for their size."),
+            *TRANSFER,
+            Column("track_jaccard", REAL, "Over the tracks that both views observe."),
+            Column("affinity", REAL, "The cues combined."),
+            RUN,
+        ],
+    ),
+    "anchor_clusters": Table(
+        "Anchors of different views that show one thing.",
+        [
+            Column("id", TEXT, "That of its first anchor."),
+            Column("concept", TEXT, "What it shows."),
+            Column("state", TEXT, "`confirmed` in several views, or `proposed`."),
+            Column("score", REAL, "From its anchors' scores and its least affinity."),
+            Column("view_count", INT, "One anchor each."),
+            Column("least_affinity", REAL, "Among its anchors."),
+            Column("decision", TEXT, "`kept` or `suppressed`."),
+            Column("suppressed_by", TEXT, "A kept cluster from the same families."),
+            Column("hypothesis", TEXT, "The hypothesis in most of its regions."),
+            RUN,
+        ],
+    ),
+    "affinities": Table(
+        "Whether two neighbouring hypotheses are one object. NULL factors are left out.",
+        [
+            Column("hypothesis_a hypothesis_b", TEXT, "The stronger, and the weaker."),
+            Column("geometry", REAL, "Closeness of their centres, for their spread."),
+            Column("shared_regions", REAL, "Share of their common views that put them in one region."),
+            Column("transfer", REAL, "Median transfer IoU between their regions in different views."),
+            Column("appearance", REAL, "Median (1 + cosine) / 2 between the same."),
+            Column("contradiction", TEXT, "`concept`, `separated`, `depth` or `unlinked`; any makes the affinity 0."),
+            Column("affinity", REAL, "The product of the factors."),
+            Column("fused", FLAG, "Whether they ended in one hypothesis."),
+            RUN,
+        ],
+    ),
+    "folds": Table(
+        "One row for each view held out.",
+        [
+            PROTOCOL,
+            VIEW,
+            Column("status", TEXT, "`ok`, or why the fold abstains: `unregistered` or `pose_inconsistent`."),
+            Column("confirmed ambiguous proposed bearing_only", INT, "Hypotheses made without the view."),
+            Column("mass_recall", REAL, "Share of the view's concept scores inside the windows of confirmed ones."),
+            Column("sphere_fraction", REAL, "Share of its supported sphere that those windows cost, per concept."),
+            Column("pose_shift_deg", REAL, "When rebuilt: how far the view's pose turned from the site's."),
+            RUN,
+        ],
+    ),
+    "fold_hypotheses": Table(
+        "A fold's located hypotheses, measured in its held-out view.",
+        [
+            PROTOCOL,
+            VIEW,
+            HYPOTHESIS,
+            *CLAIM,
+            Column("occluded", FLAG, "Whether geometry hides it from the held-out view; then nothing is measured."),
+            Column(" ".join(WINDOW), REAL, "Its predicted window in that view."),
+            *VERDICT[-2:],
+            Column("centre_score", REAL, "The held-out score at its centre."),
+            Column("centre_percentile", REAL, "Share of the view that scores lower, ties counting half."),
+            Column("partner", TEXT, "The nearest confirming view; the next columns compare the two."),
+            *AGREEMENT,
+            RUN,
+        ],
     ),
     "objects": Table(
         "Every id ever given to an object, so that none is given twice.",
@@ -244,7 +379,13 @@ TABLES = {
     ),
     "sightings": Table(
         "An object as one survey saw it.",
-        [Column("object", TEXT, "Its id."), Column("hypothesis", TEXT, "The hypothesis matched to it."), *CLAIM, RUN],
+        [
+            Column("object", TEXT, "Its id."),
+            HYPOTHESIS,
+            *CLAIM,
+            Column("rank_score", REAL, "`score` after Soft-NMS."),
+            RUN,
+        ],
     ),
     "object_views": Table(
         "What each view says of an object.", [Column("object", TEXT, "Its id."), SURVEY, *VERDICT, RUN]

@@ -35,6 +35,8 @@ def literal(text: str | Path) -> str:
 
 
 def sql_type(arrow: pa.DataType) -> str:
+    if pa.types.is_struct(arrow):
+        return f"STRUCT({', '.join(f'{field.name} {sql_type(field.type)}' for field in arrow)})"
     return sql_type(arrow.value_type) + "[]" if pa.types.is_list(arrow) else SQL_TYPES[arrow]
 
 
@@ -61,6 +63,10 @@ class Snapshot:
     def rows(self, sql: str, *parameters: object) -> list[Row]:
         rows: list[Row] = self.query(sql, *parameters).to_pylist()
         return rows
+
+    def keyed(self, sql: str, *parameters: object) -> dict[Any, Row]:
+        """Rows by their first column."""
+        return {next(iter(row.values())): row for row in self.rows(sql, *parameters)}
 
     def column(self, sql: str, *parameters: object) -> list[Any]:
         values: list[Any] = self.query(sql, *parameters).column(0).to_pylist()

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from panorai_graph.store.schema import TABLES
+from panorai_graph.store.schema import TABLES, WINDOW
 
 AXES = "xyz"
 # Rows of the rotation matrix of frame f's quaternion.
@@ -58,7 +58,8 @@ def _supplied_first(table: str) -> View:
 
 def _claims(table: str) -> View:
     sql = f"""
-        SELECT r.* REPLACE ({POINT}, {BOX}), CASE WHEN r.x IS NULL THEN 'bearing_only' ELSE f.mode END AS mode
+        SELECT r.* REPLACE ({POINT}, {BOX}, f.scale * radius AS radius),
+               CASE WHEN r.x IS NULL THEN 'bearing_only' ELSE f.mode END AS mode
         FROM stored.{table} r LEFT JOIN frames f ON f.id = r.frame"""
     return View(TABLES[table].meaning, sql, (table,), MODE)
 
@@ -72,11 +73,16 @@ NODES = {
     "track": ("tracks", "'track:' || id", "id", "x y z view_count source"),
     "cam": ("cams", "'cam:' || view", "view", "source arrays"),
     "depth": ("depths", "'depth:' || view", "view", "source arrays"),
+    "boxes": ("(SELECT *, len(boxes) AS count FROM stored.boxes)", "'boxes:' || view", "view", "count encoder"),
+    "anchor": ("(FROM anchors WHERE decision = 'kept')", "'anchor:' || id", "concept", "score " + " ".join(WINDOW)),
+    "cluster": ("anchor_clusters", "'cluster:' || id", "concept", "state decision score view_count"),
     "hypothesis": ("hypotheses", "'hypothesis:' || id", "concept", "state mode score x y z"),
     "object": ("objects", "id", "id", "concept state mode score x y z view_count reasons"),
     "run": ("stage_runs", "'run:' || id", "id", "stage parameters model digest"),
     "model": ("(SELECT DISTINCT model FROM stage_runs WHERE model NOTNULL)", "'model:' || model", "model", "model"),
 }
+# Between the commits of two stages, a row may name a hypothesis that has just ended.
+LIVE = "hypothesis IN (SELECT id FROM stored.hypotheses)"
 # (kind, its table, SQL for the source, SQL for the target, the columns kept as properties)
 EDGES = [
     ("'in_survey'", "views", "'view:' || name", "'survey:' || survey", ""),
@@ -85,6 +91,10 @@ EDGES = [
     ("'observes'", "observations", "'view:' || view", "'track:' || track", "bx by bz"),
     ("'of_view'", "cams", "'cam:' || view", "'view:' || view", ""),
     ("'of_view'", "depths", "'depth:' || view", "'view:' || view", ""),
+    ("'of_view'", "stored.boxes", "'boxes:' || view", "'view:' || view", ""),
+    ("'of_view'", "(FROM anchors WHERE decision = 'kept')", "'anchor:' || id", "'view:' || view", ""),
+    ("'member_of'", "anchors", "'anchor:' || id", "'cluster:' || cluster", ""),
+    ("'shows'", f"(FROM anchor_clusters WHERE {LIVE})", "'cluster:' || id", "'hypothesis:' || hypothesis", ""),
     ("verdict", "object_views", "'view:' || view", "object", "score lon_deg lat_deg hfov_deg vfov_deg"),
     (
         "'instance_of'",
@@ -105,13 +115,21 @@ EDGES = [
 LINEAGE = [
     (
         "'sighted_as'",
-        "(FROM stored.sightings WHERE hypothesis IN (SELECT id FROM stored.hypotheses))",
+        f"(FROM stored.sightings WHERE {LIVE})",
         "object",
         "'hypothesis:' || hypothesis",
         "survey",
     ),
     ("'made_by'", "(SELECT DISTINCT object, stage_run FROM stored.sightings)", "object", "'run:' || stage_run", ""),
     ("'made_by'", "stored.hypotheses", "'hypothesis:' || id", "'run:' || stage_run", ""),
+    (
+        "'fused_from'",
+        f"(FROM (SELECT id, unnest(members) AS hypothesis FROM stored.hypotheses) WHERE {LIVE})",
+        "'hypothesis:' || id",
+        "'hypothesis:' || hypothesis",
+        "",
+    ),
+    ("'made_by'", "anchor_clusters", "'cluster:' || id", "'run:' || stage_run", ""),
     ("'made_by'", "stored.tracks", "'track:' || id", "'run:' || stage_run", ""),
     ("'made_by'", "cams", "'cam:' || view", "'run:' || stage_run", ""),
     ("'used'", "stage_runs", "'run:' || id", "'model:' || model", ""),
@@ -151,7 +169,7 @@ VIEWS = {
         "The asset register: each object as the latest survey saw it, passing over surveys that only proposed it.",
         """
         SELECT object AS id, concept, state, mode, score, x, y, z, min_x, min_y, min_z, max_x, max_y, max_z,
-               view_count, reasons, NULL::VARCHAR AS review, frame, survey, stage_run
+               view_count, reasons, NULL::VARCHAR AS review, rank_score, frame, survey, stage_run
         FROM sightings JOIN surveys ON surveys.name = survey
         QUALIFY row_number() OVER (PARTITION BY object ORDER BY state = 'proposed', surveys.number DESC) = 1""",
         ("objects", "sightings"),
@@ -210,7 +228,14 @@ VIEWS = {
     "depths": _supplied_first("depths"),
     "hypotheses": _claims("hypotheses"),
     "hypothesis_views": _plain("hypothesis_views"),
+    "consistency": _plain("consistency"),
+    "anchors": _plain("anchors"),
+    "anchor_clusters": _plain("anchor_clusters"),
+    "region_pairs": _plain("region_pairs"),
+    "affinities": _plain("affinities"),
     "sightings": _claims("sightings"),
+    "folds": _plain("folds"),
+    "fold_hypotheses": _claims("fold_hypotheses"),
     "events": _plain("events"),
     "stage_runs": _plain("stage_runs"),
     "commits": View(

@@ -88,7 +88,9 @@ def test_settings_are_remembered_and_rerun_only_what_uses_them(mapped):
     assert mapped.version == version
     assert "triangulate" not in computed(mapped.run(settings=change))
     assert computed(mapped.run()) == {}
-    assert value(mapped, "select parameters->>'min_score' from stage_runs where stage = 'hypotheses'") == "0.4"
+    assert (
+        value(mapped, "select parameters->>'hypotheses.min_score' from stage_runs where stage = 'hypotheses'") == "0.4"
+    )
 
 
 @pytest.mark.parametrize(

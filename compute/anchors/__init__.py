@@ -1,0 +1,1 @@
+"""Regions that each view finds by itself, and their association between views."""

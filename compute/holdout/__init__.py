@@ -1,0 +1,1 @@
+"""Leave-one-view-out folds."""

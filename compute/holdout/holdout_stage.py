@@ -1,0 +1,86 @@
+"""`holdout` and `holdout_rebuilt`: leave-one-view-out under the two protocols."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+
+import numpy as np
+
+from panorai_graph.compute.holdout.folds import measure, predict
+from panorai_graph.compute.holdout.rebuilding import rebuild
+from panorai_graph.compute.objects.loading import StoredEvidence, cases_of
+from panorai_graph.compute.registration.stored_matches import StoredMatches, connected_pairs, read_matches
+from panorai_graph.compute.stage import Job, Result, Stage, Unit, content_hash, table_of
+from panorai_graph.errors import StageError
+from panorai_graph.settings import Settings
+from panorai_graph.store.schema import FIXED, REBUILT
+from panorai_graph.store.snapshot import Row, Snapshot
+
+LEAST_VIEWS = 3
+METHOD = ("hypotheses", "anchors", "reduction")
+
+Geometry = tuple[StoredMatches, list[str | None]]  # a scene's matches, and its views' supplied bearings
+
+
+def _plan(protocol: str, snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
+    pairs = connected_pairs(snapshot) if protocol == REBUILT else []
+    supplied = snapshot.mapping("SELECT view, arrays FROM stored.supplied_tracks")
+
+    def geometry(names: list[str]) -> Geometry | None:
+        ends = [(pair, {pair["view_a"], pair["view_b"]}) for pair in pairs]
+        own = [pair for pair, views in ends if views <= set(names) and not views <= supplied.keys()]
+        return (
+            (read_matches(snapshot, names, own), [supplied.get(name) for name in names])
+            if protocol == REBUILT
+            else None
+        )
+
+    def prepare(fetch: Callable[[], StoredEvidence], matches: Callable[[], Geometry | None], view: int) -> Job:
+        return partial(_fold, protocol, fetch(), matches(), view, settings)
+
+    for case in cases_of(snapshot):
+        names = case.scene.names
+        judged = [view for view, name in enumerate(names) if name in case.judged]
+        picks = np.unique(np.linspace(0, len(judged) - 1, settings.holdout.max_folds).round().astype(int))
+        reads, loaders = (
+            content_hash([case.reads, [pair["key"] for pair in pairs]]),
+            (cache(case.fetch), cache(partial(geometry, names))),
+        )
+        for view in (judged[pick] for pick in picks if len(judged) >= LEAST_VIEWS):
+            yield Unit(names[view], reads, case.inputs, partial(prepare, *loaders, view))
+
+
+def _fold(protocol: str, stored: StoredEvidence, geometry: Geometry | None, view: int, settings: Settings) -> Result:
+    name = stored.scene.names[view]
+    fold: Row = {"protocol": protocol, "view": name}
+    if geometry:
+        rebuilt = rebuild(stored, geometry[0].graph(), geometry[1], view, settings)
+        if isinstance(rebuilt, str):
+            return Result({"folds": table_of("folds", [fold | {"status": rebuilt}])})
+        turn = stored.scene.poses[view].world_from_cam.T @ rebuilt.scene.poses[view].world_from_cam
+        stored, fold["pose_shift_deg"] = rebuilt, np.degrees(np.arccos(np.clip((np.trace(turn) - 1) / 2, -1, 1)))
+    blind = stored.without_semantics_of(name)
+    summary, rows = measure(
+        stored, view, predict(blind.without_observations_of(name) if geometry else blind, settings), settings
+    )
+    return Result(
+        {
+            "folds": table_of("folds", [fold | summary | {"status": "ok"}]),
+            "fold_hypotheses": table_of("fold_hypotheses", [row | fold for row in rows]),
+        }
+    )
+
+
+def _check(protocol: str, snapshot: Snapshot) -> None:
+    if not snapshot.rows("FROM folds WHERE protocol = ? LIMIT 1", protocol):
+        raise StageError(f"Holding a view out takes {LEAST_VIEWS} usable views in one survey and frame. Add photos.")
+
+
+HOLDOUT = Stage("holdout", 1, ("reduction",), partial(_plan, FIXED), check=partial(_check, FIXED), borrows=METHOD)
+HOLDOUT_REBUILT = Stage(
+    "holdout_rebuilt",
+    1,
+    ("reduction",),
+    partial(_plan, REBUILT),
+    check=partial(_check, REBUILT),
+    borrows=("register", "triangulate", "holdout", *METHOD),
+)

@@ -1,0 +1,75 @@
+"""An outside detector's boxes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from panorai_graph.formats.tables import Sheet, read_sheet
+from panorai_graph.geometry.cameras import Camera
+from panorai_graph.geometry.groups import split_by
+from panorai_graph.geometry.types import Floats, Ints
+from panorai_graph.geometry.windows import windows_around
+
+EDGES = ["left", "top", "right", "bottom"]
+OVERHANG = 0.02  # of the picture; detectors draw a little past its edge
+
+
+@dataclass(frozen=True)
+class Boxes:
+    sheet: Sheet
+    rows: dict[str, Ints]  # by the user's name for each view
+    labels: list[str]
+    pixels: Floats  # (N, 4)
+    scores: Floats
+    encoder: str | None
+    embeddings: list[list[float] | None]
+
+    def windows(self, rows: Ints, camera: Camera) -> Floats:
+        """The window around each of a view's boxes. On a full panorama, a box may run over the seam."""
+        boxes, size = self.pixels[rows].copy(), np.array([camera.width, camera.height] * 2)
+        boxes[:, 2] += camera.width * (camera.wraps & (boxes[:, 2] < boxes[:, 0]))
+        limit = size * (1 + OVERHANG) * (1, 1, 1 + camera.wraps, 1)
+        bad = np.zeros(len(self.pixels), bool)
+        bad[rows] = (boxes < -OVERHANG * size).any(1) | (boxes > limit).any(1) | (boxes[:, 2:] <= boxes[:, :2]).any(1)
+        self.sheet.refuse(
+            bad, f"left, top, right, bottom is no box in the view's {camera.width}×{camera.height} pixels."
+        )
+        # Through the middle of each side: on a panorama the corners bulge far past the object.
+        sides = np.array([[0, 0.5], [1, 0.5], [0.5, 0], [0.5, 1]])
+        bearings = camera.bearings(boxes[:, None, :2] + sides * (boxes[:, None, 2:] - boxes[:, None, :2]))
+        return windows_around(np.arange(len(rows)).repeat(4), bearings.reshape(-1, 3), len(rows), 0)
+
+
+def read_boxes(path: Path) -> Boxes:
+    sheet = read_sheet(path, ["view", "label", *EDGES], optional=["score", "encoder", "embedding"])
+    (views, view), (labels, label), pixels = sheet.labels("view"), sheet.labels("label"), sheet.numbers(*EDGES)
+    sheet.refuse(np.full(len(pixels), pixels.max() <= 1), "these are fractions of the picture. Give pixels.")
+    scores = sheet.numbers("score")[:, 0] if "score" in sheet.cells.column_names else np.ones(len(pixels))
+    sheet.refuse((scores < 0) | (scores > 1), "a score must be in [0, 1].")
+    rows = dict(zip(views, split_by(view, len(views)), strict=True))
+    return Boxes(sheet, rows, [labels[k] for k in label], pixels, scores, *_embeddings(sheet))
+
+
+def _embeddings(sheet: Sheet) -> tuple[str | None, list[list[float] | None]]:
+    """Cosines mean something only between vectors of one frozen encoder and one preprocessing."""
+    count = len(sheet.lines)
+    if "embedding" not in sheet.cells.column_names:
+        return None, [None] * count
+    sheet.refuse(np.full(count, "encoder" not in sheet.cells.column_names), "embeddings need a column `encoder`.")
+    encoders, encoder = sheet.labels("encoder")
+    sheet.refuse(
+        encoder > 0, f"other rows use {encoders[0]!r}. Embeddings of two encoders cannot be compared.", "encoder"
+    )
+    vectors: list[list[float] | None] = []
+    for row, cell in enumerate(sheet.cells["embedding"].to_pylist()):
+        try:
+            vector = np.array(cell.split(), float)
+        except ValueError:
+            vector = np.empty(0)
+        if not (
+            np.isfinite(vector).all() and vector.any() and len(vector) == len(vectors[0] or [] if vectors else vector)
+        ):
+            sheet.refuse(np.arange(count) == row, "an embedding is numbers with spaces between, as many in every row.")
+        vectors.append(vector.tolist())
+    return encoders[0], vectors
