@@ -36,11 +36,11 @@ def settings_of(snapshot: Snapshot) -> Settings:
 
 
 def run(store: Store, names: Sequence[str], changes: Mapping[str, object], progress: Progress) -> pa.Table:
-    stages, settings = _with_needs(names), _remember(store, changes)
-    rows = []
+    stages, snapshot = _with_needs(names), _remember(store, changes)
+    settings, rows = settings_of(snapshot), []
     for stage in stages:
         start = time.perf_counter()
-        units, computed = run_stage(store, stage, settings, progress)
+        snapshot, units, computed = run_stage(store, snapshot, stage, settings, progress)
         rows.append({"stage": stage.name, "units": units, "computed": computed, "seconds": time.perf_counter() - start})
     return pa.Table.from_pylist(rows, REPORT)
 
@@ -58,12 +58,12 @@ def preview(snapshot: Snapshot, names: Sequence[str], changes: Mapping[str, obje
     return pa.Table.from_pylist(rows, REPORT.append(pa.field("waits_for", pa.string())))
 
 
-def _remember(store: Store, changes: Mapping[str, object]) -> Settings:
+def _remember(store: Store, changes: Mapping[str, object]) -> Snapshot:
     if changes:
         with store.commit("settings") as commit:
             commit.put("settings", setting_rows(changes))
             commit.message = ", ".join(f"{key}={value}" for key, value in changes.items())
-    return settings_of(store.snapshot())
+    return store.snapshot()
 
 
 def _with_needs(names: Sequence[str]) -> list[Stage]:

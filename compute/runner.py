@@ -10,7 +10,7 @@ from itertools import islice
 
 from threadpoolctl import threadpool_limits
 
-from panorai_graph.compute.stage import Job, Result, Stage, Unit, table_of
+from panorai_graph.compute.stage import Job, Result, Stage, Unit, runs_of, table_of
 from panorai_graph.errors import PanoraiError, StageError
 from panorai_graph.settings import Settings
 from panorai_graph.store.commit import Commit
@@ -31,6 +31,7 @@ class Plan:
     parameters: str
     units: dict[str, Unit]
     keys: dict[str, str]
+    live: set[str]
     stale: list[str]
     obsolete: list[str]  # live runs whose unit no longer exists
 
@@ -46,16 +47,18 @@ def plan_stage(stage: Stage, snapshot: Snapshot, settings: Settings) -> Plan:
     parameters = stage.parameters(settings)
     units = {f"{stage.name}:{unit.name}": unit for unit in stage.plan(snapshot, settings)}
     keys = {run: stage.key(unit, parameters) for run, unit in units.items()}
-    live = snapshot.mapping("SELECT id, key FROM stage_runs WHERE stage = ?", stage.name)
+    live = {run["id"]: run["key"] for run in runs_of(snapshot, stage.name)}
     stale = [run for run, key in keys.items() if live.get(run) != key]
-    return Plan(snapshot.version, parameters, units, keys, stale, sorted(live.keys() - units.keys()))
+    return Plan(snapshot.version, parameters, units, keys, set(live), stale, sorted(live.keys() - units.keys()))
 
 
-def run_stage(store: Store, stage: Stage, settings: Settings, progress: Progress) -> tuple[int, int]:
-    """Bring a stage up to date. Returns how many units it has, and how many were computed."""
+def run_stage(
+    store: Store, snapshot: Snapshot, stage: Stage, settings: Settings, progress: Progress
+) -> tuple[Snapshot, int, int]:
+    """Bring a stage up to date. Returns the newest snapshot, the number of units, and how many were computed."""
     computed = 0
     while True:
-        batch = _Batch(store, stage, settings)
+        batch = _Batch(store, snapshot := store.refreshed(snapshot), stage, settings)
         try:
             for count, done in enumerate(_compute(stage, batch.plan, progress), 1):
                 batch.add(done)
@@ -65,9 +68,10 @@ def run_stage(store: Store, stage: Stage, settings: Settings, progress: Progress
         computed += len(batch.plan.stale)
         if not batch.overtaken:
             break
+    snapshot = store.refreshed(snapshot)
     if stage.check:
-        stage.check(store.snapshot())
-    return len(batch.plan.units), computed
+        stage.check(snapshot)
+    return snapshot, len(batch.plan.units), computed
 
 
 def _compute(stage: Stage, plan: Plan, progress: Progress) -> Iterator[Done]:
@@ -111,9 +115,9 @@ def _timed(run: str, job: Job) -> Done:
 class _Batch:
     """Finished units on their way into commits."""
 
-    def __init__(self, store: Store, stage: Stage, settings: Settings) -> None:
+    def __init__(self, store: Store, snapshot: Snapshot, stage: Stage, settings: Settings) -> None:
         self._store, self._stage, self._settings = store, stage, settings
-        self.plan = self._current = plan_stage(stage, store.snapshot(), settings)
+        self.plan = self._current = plan_stage(stage, snapshot, settings)
         self._version, self._obsolete = self.plan.version, self.plan.obsolete
         self._done: list[Done] = []
         self._since = time.monotonic()
@@ -147,7 +151,8 @@ class _Batch:
             commit.end_run(run)
         for unit in sorted(done, key=lambda unit: unit.run):
             planned = self.plan.units[unit.run]
-            commit.end_run(unit.run)
+            if unit.run in self._current.live:
+                commit.end_run(unit.run)
             for table, rows in unit.result.rows.items():
                 commit.add(table, rows, unit.run if "stage_run" in TABLES[table].arrow.names else None)
             record = {

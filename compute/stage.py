@@ -92,4 +92,9 @@ def columns_of(names: Iterable[str], values: Array) -> dict[str, pa.Array]:
 
 def digests(snapshot: Snapshot, stage: str) -> dict[str, str]:
     """The hash of each of a stage's live results, by run id."""
-    return snapshot.mapping("SELECT id, digest FROM stage_runs WHERE stage = ?", stage)
+    return {run["id"]: run["digest"] for run in runs_of(snapshot, stage)}
+
+
+def runs_of(snapshot: Snapshot, stage: str) -> list[Row]:
+    runs: list[Row] = snapshot.recall("SELECT stage, id, key, digest FROM stored.stage_runs").to_pylist()
+    return [run for run in runs if run["stage"] == stage]

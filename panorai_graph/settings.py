@@ -112,7 +112,7 @@ class Hypotheses(Group):
     """Views closer together than this, as the object sees them, count as one."""
     window_margin_deg: Degrees = 3.0
     """Added on each side of a view's window on an object."""
-    max_views: Count = 128
+    max_views: Count = 64
     """Only this many nearest views give a verdict on an object."""
 
 

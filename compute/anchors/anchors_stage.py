@@ -59,6 +59,7 @@ def _anchors(stored: StoredEvidence, hypotheses: tuple[pa.Table, pa.Table], sett
         -1, 3
     )
     tied = {"hypothesis": owners.take(ties[:, 0]), "view": views.take(ties[:, 1]), "region": ids.take(ties[:, 2])}
+    tied["solid_angle"] = regions.areas.sum(1)[ties[:, 2]]
     tables = _fuse_anchors(evidence, regions, names, _owners(found, under), settings)
     return Result(tables | {"consistency": pa.table(agreement), "hypothesis_regions": pa.table(tied)})
 

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from panorai_graph.compute.anchors.regions import Regions, holds
 from panorai_graph.compute.objects.evidence import Evidence
 from panorai_graph.compute.objects.witness import DEPTH_SLACK
-from panorai_graph.geometry.groups import split_by
+from panorai_graph.geometry.groups import distinct_pairs, split_by
 from panorai_graph.geometry.sphere import length
 from panorai_graph.geometry.types import Bools, Floats, Ints
 from panorai_graph.settings import Anchors
@@ -49,8 +49,8 @@ def neighbouring(evidence: Evidence, regions: Regions, options: Anchors) -> Ints
         i, j = np.nonzero(
             (gaps <= radius[own, None] + radius[others]) & (regions.concept[own, None] == regions.concept[others])
         )
-        found.append(np.sort(np.stack([own[i], others[j]], axis=1)))
-    return np.unique(np.concatenate(found), axis=0)
+        found.append(np.stack([own[i], others[j]], axis=1))
+    return distinct_pairs(np.concatenate(found))
 
 
 def compare(evidence: Evidence, regions: Regions, pairs: Ints, min_score: float, options: Anchors) -> Pairs:

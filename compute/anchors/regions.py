@@ -103,7 +103,8 @@ def _components(witness: Witness, concept: int, min_score: float, options: Ancho
     free[0] = free[labels.nearest(centres_of(boxed))[0]] = False  # a box stands for the component under it
     pixels = np.flatnonzero(labels.values.ravel() > 0)
     pixels = pixels[free[labels.values.ravel()[pixels]]]
-    numbers, component = np.unique(labels.values.ravel()[pixels], return_inverse=True)
+    numbers = np.flatnonzero(np.bincount(labels.values.ravel()[pixels]))
+    component = np.searchsorted(numbers, labels.values.ravel()[pixels])
     row, column = np.divmod(pixels, labels.camera.width)
     bearings, areas, count = grid_of(labels.camera)[row, column], witness.areas[row], len(numbers)
     windows = windows_around(component, bearings, count, np.degrees(labels.camera.pixel_angle) / 2)

@@ -34,6 +34,7 @@ def predict(blind: StoredEvidence, settings: Settings) -> list[Hypothesis]:
     pairs = compare(evidence, regions, neighbouring(evidence, regions, settings.anchors), min_score, settings.anchors)
     cues = Cues(
         {h.id: {view: ids[region] for view, region in own.items()} for h, own in zip(found, under, strict=True)},
+        dict(zip(ids, regions.areas.sum(1).tolist(), strict=True)),
         {
             (ids[a], ids[b]): (iou, cosine)
             for (a, b), iou, cosine in zip(pairs.regions, pairs.transfer_iou, pairs.embedding_cosine, strict=True)

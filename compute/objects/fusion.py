@@ -1,6 +1,8 @@
 """Reducing a scene's hypotheses: affinities between neighbours, fusion of those that are one object, and Soft-NMS."""
 
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -9,9 +11,11 @@ from panorai_graph.compute.objects.hypothesis import RANK, Hypothesis
 from panorai_graph.geometry.poses import Pose
 from panorai_graph.geometry.sphere import length
 from panorai_graph.geometry.types import Floats
-from panorai_graph.geometry.windows import windows_around
+from panorai_graph.geometry.windows import solid_angles, windows_around
 from panorai_graph.settings import Reduction
 from panorai_graph.store.snapshot import Row
+
+SPARSE = 0.6  # share of a region under the windows of its hypotheses
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,7 @@ class Cues:
     """From the anchors: each hypothesis's region by view, and (transfer IoU, cosine) or NaN by pair of regions."""
 
     regions: dict[str, dict[int, str]]
+    areas: dict[str, float]  # steradians, by region
     pairs: dict[tuple[str, str], tuple[float, float]]
 
 
@@ -27,7 +32,12 @@ def reduce_hypotheses(
 ) -> tuple[list[Hypothesis], list[Row]]:
     """The hypotheses that stand after fusion, strongest first, and a row for each pair of neighbours."""
     found = sorted(found, key=lambda h: (RANK[h.state], -len(h.tracks), -round(h.score, 5), h.id))
-    pairs = {(a, b): _affinity(found[a], found[b], points, cues) for a, b in _neighbours(found, points)}
+    tenants, sparse = _tenants(found, cues)
+    sharing = Counter(pair for region in sparse for pair in combinations(tenants[region], 2))
+    pairs = {
+        (a, b): _affinity(found[a], found[b], points, poses, cues, sparse)
+        for a, b in sorted({*_neighbours(found, points), *(pair for pair, views in sharing.items() if views >= 2)})
+    }
     groups = {number: [number] for number in range(len(found))}
     leader = list(range(len(found)))
     for (a, b), row in sorted(pairs.items(), key=lambda item: -round(item[1]["affinity"], 5)):
@@ -54,6 +64,21 @@ def soft_nms(standing: list[Hypothesis], points: Floats, sigma: float) -> list[f
     return scores
 
 
+def _tenants(found: list[Hypothesis], cues: Cues) -> tuple[dict[str, list[int]], set[str]]:
+    """The hypotheses in each region, and the regions that their windows leave mostly empty.
+
+    Keypoints crowd on a plain object's few details, so such a region is more likely one object than several small ones.
+    """
+    tenants: dict[str, list[int]] = defaultdict(list)
+    filled: dict[str, float] = defaultdict(float)
+    for number, hypothesis in enumerate(found):
+        areas = dict(zip(hypothesis.views.tolist(), solid_angles(hypothesis.windows[:, 2:]).tolist(), strict=True))
+        for view, region in cues.regions.get(hypothesis.id, {}).items():
+            tenants[region].append(number)
+            filled[region] += areas[view] / cues.areas[region]
+    return tenants, {region for region, share in filled.items() if share < SPARSE}
+
+
 def _neighbours(found: list[Hypothesis], points: Floats) -> list[tuple[int, int]]:
     """Pairs of located hypotheses whose bounding spheres meet."""
     located = [number for number, hypothesis in enumerate(found) if len(hypothesis.tracks)]
@@ -76,7 +101,7 @@ def _closeness(a: Hypothesis, b: Hypothesis, points: Floats) -> float:
     return float(np.exp(-apart @ np.linalg.solve(spread + floor * np.eye(3), apart) / 8))
 
 
-def _affinity(a: Hypothesis, b: Hypothesis, points: Floats, cues: Cues) -> Row:
+def _affinity(a: Hypothesis, b: Hypothesis, points: Floats, poses: Pose, cues: Cues, sparse: set[str]) -> Row:
     """The product of the factors at hand. A missing one is left out; a contradiction makes it 0."""
     in_a, in_b = cues.regions.get(a.id, {}), cues.regions.get(b.id, {})
     together = [in_a[view] == in_b[view] for view in in_a.keys() & in_b.keys()]
@@ -86,9 +111,15 @@ def _affinity(a: Hypothesis, b: Hypothesis, points: Floats, cues: Cues) -> Row:
     transfers, cosines = np.array([cues.pairs[key] for key in keys if key in cues.pairs]).reshape(-1, 2).T
     between = {"transfer": transfers, "appearance": (1 + cosines) / 2}
     factors = {name: float(np.nanmedian(values)) for name, values in between.items() if np.isfinite(values).any()}
-    factors |= {"geometry": _closeness(a, b, points)} | (
-        {"shared_regions": float(np.mean(together))} if together else {}
-    )
+    factors["geometry"] = _closeness(a, b, points)
+    if together:
+        factors["shared_regions"] = float(np.mean(together))
+    # In a sparse region, the distance counts against the region's size and not against the clumps' own.
+    views = [view for view, region in in_a.items() if in_b.get(view) == region and region in sparse]
+    if len(views) >= max(2, len(together) / 2):
+        ranges = np.minimum(*(length(poses.centre[views] - h.centre) for h in (a, b)))
+        size = np.median(ranges * np.sqrt([cues.areas[in_a[view]] for view in views]))
+        factors["geometry"] = max(factors["geometry"], float(np.exp(-((length(a.centre - b.centre) / size) ** 2) / 2)))
     contradictions = {
         "concept": a.concept != b.concept,
         "separated": together.count(False) >= 2,

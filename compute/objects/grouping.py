@@ -13,8 +13,8 @@ from scipy.spatial import KDTree
 
 from panorai_graph.compute.objects.evidence import VOTERS, Evidence, Votes
 from panorai_graph.compute.objects.witness import DEPTH_SLACK, Witness
-from panorai_graph.geometry.groups import best_by, split_by
-from panorai_graph.geometry.sphere import angle_between, dot, length
+from panorai_graph.geometry.groups import best_by, distinct_pairs, split_by
+from panorai_graph.geometry.sphere import dot, length
 from panorai_graph.geometry.types import Bools, Floats, Ints
 from panorai_graph.settings import Hypotheses
 
@@ -23,6 +23,7 @@ FARTHEST = 1.0  # of their range: pieces further apart are not compared
 # Fractions of the distance between two pieces. A round body's own surface is up to half of it in front of their middle.
 BEHIND, IN_FRONT, ASIDE = 0.3, 0.55, 0.2
 BLOCKED = 0.6  # how far a gap that is hidden by another object of the concept counts as a gap
+HEARD_WITHIN = 4.0  # times the range of the nearest view; from further off, a vote weighs next to nothing
 LEVELS = 0.9 * 0.75 ** np.arange(16)[::-1]  # at which components are labelled
 BETWEEN = np.linspace(0, 1, 9)[1:-1, None]  # where the line between two pieces is sampled
 
@@ -50,14 +51,23 @@ def group_tracks(evidence: Evidence, votes: Votes, options: Hypotheses) -> Group
     edges, leader = np.concatenate(pairs), best_by(piece, score, pieces)
     same, apart, agreeing = np.zeros(len(edges)), np.zeros(len(edges)), np.zeros(len(edges))
     by_view = split_by(votes.view, len(evidence.poses))
+    reach = votes.reach[track[leader[edges]]].min(1)
     for view, near in evidence.near(points[track[leader[edges]]].mean(1), VOTERS):
         # Each piece is represented by its best track among those that this view sees.
         rows = np.flatnonzero(np.isin(track, votes.track[by_view[view]]))
-        shown = np.append(track[rows], -1)[best_by(piece[rows], score[rows], pieces)]
-        near = near[(shown[edges[near]] >= 0).all(1)]
-        witness, ends, kinds = evidence.witness(view), points[shown[edges[near]]], concept[leader[edges[near, 0]]]
-        joined, split, weight = _ask(witness, ends, kinds, options)
-        through, blocked = _between(witness, ends, kinds, points[track[rows]], concept[rows])
+        best = best_by(piece[rows], score[rows], pieces)
+        shown, witness = rows[best[best >= 0]], evidence.witness(view)
+        at, number = points[track[shown]], np.where(best >= 0, np.cumsum(best >= 0) - 1, -1)
+        ends = number[edges[near]]
+        ranges = np.append(length(at - witness.pose.centre), np.inf)[ends[:, 0]]
+        asked = (ends[:, 1] >= 0) & (ranges < HEARD_WITHIN * reach[near])
+        near, ends = near[asked], ends[asked]
+        joined, split, weight = _ask(witness, at, concept[shown], ends, options)
+        through, blocked = np.zeros((2, len(near)), bool)
+        wide = joined & (length(at[ends[:, 0]] - at[ends[:, 1]]) > np.radians(options.piece_deg) * reach[near])
+        through[wide], blocked[wide] = _between(
+            witness, at[ends[wide]], concept[shown[ends[wide, 0]]], at, concept[shown]
+        )
         doubt = np.where(joined, through + BLOCKED * blocked, split)
         same[near] += joined * (1 - doubt) * weight
         apart[near] += doubt * weight
@@ -84,35 +94,35 @@ def _cut(points: Floats, radii: Floats, scores: Floats) -> tuple[Ints, Ints]:
 
 def _neighbours(points: Floats, reach: Floats) -> Ints:
     nearest = KDTree(points).query(points, list(range(1, min(NEIGHBOURS + 1, len(points)) + 1)))[1]
-    pairs = np.unique(np.sort(np.stack([np.indices(nearest.shape)[0], nearest], axis=-1).reshape(-1, 2)), axis=0)
+    pairs = distinct_pairs(np.stack([np.indices(nearest.shape)[0], nearest], axis=-1).reshape(-1, 2))
     gaps = length(points[pairs[:, 0]] - points[pairs[:, 1]])
     close: Ints = pairs[(pairs[:, 0] != pairs[:, 1]) & (gaps < FARTHEST * reach[pairs].min(1))]
     return close
 
 
-def _ask(witness: Witness, ends: Floats, concept: Ints, options: Hypotheses) -> tuple[Bools, Bools, Floats]:
-    """Whether a view joins or splits each pair of points (N, 2, 3), and the weight of its word."""
-    bearings, _ = witness.pose.bearings_to(ends)
-    scores = witness.score(bearings)[np.arange(len(ends)), :, concept].min(1)
+def _ask(
+    witness: Witness, points: Floats, concepts: Ints, pairs: Ints, options: Hypotheses
+) -> tuple[Bools, Bools, Floats]:
+    """Whether a view joins or splits each pair (N, 2) of the points, and the weight of its word."""
+    bearings, (a, b) = witness.pose.bearings_to(points)[0], pairs.T
+    cells, own = witness.scores.cells(bearings)[0], witness.score(bearings)[np.arange(len(points)), concepts]
+    scores, concept = np.minimum(own[a], own[b]), concepts[a]
     judged = scores >= options.min_score
-    level = np.searchsorted(LEVELS, options.valley * np.nan_to_num(scores), side="right").clip(1) - 1
-    joined = np.zeros(len(ends), bool)
-    for key in np.unique((concept * len(LEVELS) + level)[judged]):
-        rows = np.flatnonzero(judged & (concept * len(LEVELS) + level == key))
-        labels = witness.components(key // len(LEVELS), LEVELS[key % len(LEVELS)]).nearest(bearings[rows])[0]
-        joined[rows] = labels[:, 0] == labels[:, 1]
+    level = np.searchsorted(LEVELS, options.valley * scores, side="right").clip(1) - 1
+    joined, keys = np.zeros(len(pairs), bool), np.where(judged, concept * len(LEVELS) + level, -1)
+    for key in np.flatnonzero(np.bincount(keys[judged])):
+        labels = witness.components(key // len(LEVELS), LEVELS[key % len(LEVELS)]).values.take(cells)
+        joined |= (keys == key) & (labels[a] == labels[b])
     split = judged & ~joined
     # A gap that something nearer, or a mask, covers is no gap.
     rows = np.flatnonzero(split)
-    line = ends[rows, :1] + BETWEEN * (ends[rows, 1:] - ends[rows, :1])
+    line = points[a[rows], None] * (1 - BETWEEN) + points[b[rows], None] * BETWEEN
     sight = witness.look(line.reshape(-1, 3))
-    along = witness.score(sight.bearings).reshape(*line.shape[:2], witness.scores.values.shape[-1])[
-        np.arange(len(rows)), :, concept[rows]
-    ]
+    along = witness.score(sight.bearings.reshape(line.shape))[np.arange(len(rows)), :, concept[rows]]
     covered = (sight.hidden.reshape(along.shape) & (along < options.valley * scores[rows, None])) | np.isnan(along)
     split[rows] = ~covered.any(1)
     # Two points can be told apart only as far as the view sees them apart.
-    return joined, split, angle_between(bearings[:, 0], bearings[:, 1]) ** 2
+    return joined, split, 1 - dot(bearings[a], bearings[b])
 
 
 def _between(witness: Witness, ends: Floats, concept: Ints, points: Floats, concepts: Ints) -> tuple[Bools, Bools]:

@@ -28,7 +28,7 @@ class Testimony:
     clear: Floats  # shares of the group's pieces
     hidden: Floats
     host: Ints  # the strongest group in the CAM component under it, which may be itself
-    own: Floats  # share of its pieces in sight that no stronger group in that component covers
+    own: Floats  # share of its pieces in sight that the host does not cover
     window: Floats
     utility: Floats
 
@@ -41,19 +41,20 @@ def hear(
 ) -> tuple[Testimony, list[Hypothesis]]:
     """Every view's word on the groups near it, and its components that no group explains."""
     count, parts, unexplained = len(groups.concepts), [], []
+    evenly, members = 1 / np.bincount(groups.piece)[groups.piece], split_by(groups.group, count)
     for view, near in evidence.near(centres, options.max_views):
-        rows, witness = np.flatnonzero(np.isin(groups.group, near)), evidence.witness(view)
+        rows, witness = np.concatenate([np.empty(0, int), *(members[g] for g in near)]), evidence.witness(view)
         group, tracks = groups.group[rows], votes.tracks[groups.track[rows]]
         concept, sight = groups.concepts[group], witness.look(evidence.points[tracks])
         scores = witness.score(sight.bearings)[np.arange(len(rows)), concept]
         matched = np.isin(tracks, evidence.track[evidence.by_view[view]])
         clear, hidden = (matched | sight.clear) & ~np.isnan(scores), sight.hidden & ~matched
-        even = 1 / np.bincount(groups.piece)[groups.piece[rows]]
+        even = evenly[rows]
         # Where line of sight is unknown, a view may still speak for an object, but not against it.
         heeded = clear | (~hidden & (scores >= options.min_score))
         mean = mean_by(group, scores, even * heeded / sight.ranges**2, count)
         labels = np.zeros(len(rows), int)
-        for number in np.flatnonzero((witness.scores.values >= options.min_score).any((0, 1))).tolist():
+        for number in np.flatnonzero(witness.layers.max((1, 2)) >= options.min_score).tolist():
             components = witness.components(number, options.min_score)
             labels[concept == number] = components.nearest(sight.bearings[concept == number])[0]
             unexplained += _bearing_only(
@@ -62,8 +63,8 @@ def hear(
         shown = np.flatnonzero(heeded & (labels > 0))
         keys, component = np.unique((concept * (labels.max(initial=0) + 1) + labels)[shown], return_inverse=True)
         rank = strength[group[shown]].round(5)
-        covered = _covered(sight.bearings[shown], sight.ranges[shown], component, rank, options)
         hosts = group[shown][best_by(component, rank, len(keys))][component]
+        covered = _covered(sight.bearings[shown], sight.ranges[shown], component, group[shown] == hosts, options)
         host = np.append(hosts, -1)[best_by(group[shown], scores[shown], count)]
         own = mean_by(group[shown], 1.0 - covered, even[shown], count)
         shares = [mean_by(group, flags * 1.0, even, count) for flags in (clear, hidden)]
@@ -73,14 +74,15 @@ def hear(
     return Testimony(*(np.concatenate(column) for column in zip(*parts, strict=True))), unexplained
 
 
-def _covered(bearings: Floats, ranges: Floats, component: Ints, strength: Floats, options: Hypotheses) -> Bools:
-    """Whether each point lies, in this view, behind or beside a stronger group in the same CAM component."""
+def _covered(bearings: Floats, ranges: Floats, component: Ints, hosting: Bools, options: Hypotheses) -> Bools:
+    """Whether each point lies, in this view, behind or beside the points of its component's host."""
     covered = np.zeros(len(bearings), bool)
-    for rows in split_by(component, component.max(initial=-1) + 1):
-        for level in np.unique(strength[rows])[:-1]:
-            own, stronger = rows[strength[rows] == level], rows[strength[rows] > level]
-            gaps, nearest = KDTree(bearings[stronger]).query(bearings[own])
-            covered[own] = (gaps < np.radians(options.piece_deg)) & (ranges[stronger[nearest]] < FRONT * ranges[own])
+    if not hosting.all():
+        places = np.column_stack([bearings, 4 * component])  # a fourth coordinate keeps the components apart
+        gaps, nearest = KDTree(places[hosting], balanced_tree=False).query(places[~hosting])
+        covered[~hosting] = (gaps < np.radians(options.piece_deg)) & (
+            ranges[hosting][nearest] < FRONT * ranges[~hosting]
+        )
     return covered
 
 
@@ -89,8 +91,7 @@ def _bearing_only(
 ) -> list[Hypothesis]:
     free: Bools = np.ones(labels.max() + 1, bool)
     free[0] = free[explained] = False
-    inside = free[labels]
-    if not inside.any():
+    if not free.any() or not (inside := free.take(labels)).any():
         return []
     numbers, component = np.unique(labels[inside], return_inverse=True)
     windows = windows_around(component, grid_of(witness.scores.camera)[inside], len(numbers), options.window_margin_deg)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -24,7 +24,7 @@ from panorai_graph.geometry.types import Floats
 from panorai_graph.store.snapshot import Row, Snapshot
 
 DEPTH_WIDTH = 1024
-IN_MEMORY = 128  # witnesses
+KEPT_BYTES = 1 << 30  # of witnesses. Every pass visits all views, so the first stay and the rest are read again
 
 
 @dataclass(frozen=True)
@@ -56,11 +56,22 @@ class StoredEvidence:
         points, poses = _stack(self.tracks, "x", "y", "z"), self.scene.poses
         track = pc.index_in(self.observations["track"], self.tracks["id"]).to_numpy().astype(np.intp)
         view = pc.index_in(self.observations["view"], pa.array(self.scene.names)).to_numpy().astype(np.intp)
-        bearings, by_view = _stack(self.observations, "bx", "by", "bz"), split_by(view, len(poses))
-        ranges, errors = length(points[track] - poses.centre[view]), self.observations["error_deg"].to_numpy()
+        order = np.argsort(view * len(points) + track)
+        track, view, errors = track[order], view[order], self.observations["error_deg"].to_numpy()[order]
+        bearings, by_view = _stack(self.observations, "bx", "by", "bz")[order], split_by(view, len(poses))
+        ranges = length(points[track] - poses.centre[view])
+        kept: dict[int, Witness] = {}
 
-        @lru_cache(maxsize=IN_MEMORY)
         def witness(number: int) -> Witness:
+            found = kept.get(number) or read(number)
+            if (
+                len(kept) * (2 * found.scores.values.nbytes + (found.depth.values.nbytes if found.depth else 0))
+                < KEPT_BYTES
+            ):
+                kept[number] = found
+            return found
+
+        def read(number: int) -> Witness:
             shot, seen = self.scene.shots[number], (bearings[by_view[number]], ranges[by_view[number]])
             scores, boxes, classes = read_semantics(
                 shot, self.cams.get(shot.name), self.boxes.get(shot.name), self.concepts
@@ -99,7 +110,7 @@ def cases_of(snapshot: Snapshot) -> Iterator[Case]:
             name: cams[name] | {"channels": channels[cams[name]["channels"]]} for name in scene.names if name in cams
         }
         tracks = snapshot.query("SELECT id, x, y, z FROM stored.tracks WHERE stage_run = ? ORDER BY id", run)
-        observations = snapshot.query("FROM observations WHERE stage_run = ? ORDER BY view, track", run)
+        observations = snapshot.query("FROM observations WHERE stage_run = ?", run)
         return StoredEvidence(scene, concepts, own, depths, boxes, tracks, observations)
 
     for scene in scenes_of(snapshot, gated=True):

@@ -53,11 +53,13 @@ def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
 def _docket(snapshot: Snapshot, case: Case) -> Docket:
     run, number = f"anchors:{case.scene.name}", {name: view for view, name in enumerate(case.scene.names)}
     regions: dict[str, dict[int, str]] = defaultdict(dict)
+    areas = {}
     for row in snapshot.rows("FROM stored.hypothesis_regions WHERE stage_run = ?", run):
         regions[row["hypothesis"]][number[row["view"]]] = row["region"]
+        areas[row["region"]] = row["solid_angle"]
     sql = "SELECT region_a, region_b, transfer_iou, embedding_cosine FROM region_pairs WHERE stage_run = ?"
     rows = zip(*(column.to_numpy().tolist() for column in snapshot.query(sql, run).columns), strict=True)
-    cues = Cues(regions, {(a, b): (transfer, cosine) for a, b, transfer, cosine in rows})
+    cues = Cues(regions, areas, {(a, b): (transfer, cosine) for a, b, transfer, cosine in rows})
     return Docket(
         case.fetch().names, case.scene.poses, fetch_hypotheses(snapshot, f"hypotheses:{case.scene.name}"), cues
     )
@@ -73,6 +75,8 @@ def _reduce(register: Register, dockets: list[Docket], settings: Settings) -> Re
         parts["affinities"].append(table_of("affinities", pairs))
         for table, rows in names.tables([hypothesis for hypothesis in standing if hypothesis.members]).items():
             parts[table].append(rows)
+        # A stray track in a stronger object's region stays a hypothesis, but is not worth an entry in the register.
+        standing = [hypothesis for hypothesis in standing if not {"few_tracks", "shadowed"} <= set(hypothesis.reasons)]
         ranks = soft_nms(standing, names.points, settings.reduction.soft_nms_sigma)
         claims += [_claim(names, hypothesis, rank) for hypothesis, rank in zip(standing, ranks, strict=True)]
         verdicts += [names.tables(standing)["hypothesis_views"]] if standing else []

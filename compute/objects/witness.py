@@ -5,10 +5,9 @@ from functools import cached_property
 
 import cv2
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
 
+from panorai_graph.geometry.cameras import Panorama
+from panorai_graph.geometry.groups import max_by
 from panorai_graph.geometry.poses import Pose
 from panorai_graph.geometry.rasters import Raster
 from panorai_graph.geometry.types import Bools, Floats, Ints
@@ -17,7 +16,7 @@ from panorai_graph.geometry.windows import sample_windows
 DEPTH_SLACK = 0.06  # of the range: a surface this much nearer is still the point's own
 SPARSE_SLACK = 0.15  # the same for neighbouring tracks, which may lie further along a slanted surface
 SPARSE_REACH = np.radians(10)  # tracks further from a direction say nothing about it
-SPARSE_NEIGHBOURS = 4
+SPARSE_GRID = Panorama(256, 128)
 
 
 @dataclass(frozen=True)
@@ -77,6 +76,11 @@ class Witness:
         return shares
 
     @cached_property
+    def layers(self) -> Floats:
+        """The scores as (concepts, H, W)."""
+        return np.ascontiguousarray(self.scores.values.transpose(2, 0, 1))
+
+    @cached_property
     def areas(self) -> Floats:
         """Steradians of a score pixel in each row."""
         camera = self.scores.camera
@@ -86,9 +90,7 @@ class Witness:
     @cached_property
     def masses(self) -> Floats:
         """Each concept's score summed over the sphere, and last the supported solid angle."""
-        values = self.scores.values
-        by_column = self.areas.astype(np.float32) @ values.reshape(len(values), -1)
-        return np.append(by_column.reshape(values.shape[1:]).sum(0), self.areas @ self.scores.support.sum(1))
+        return np.append(self.layers.sum(2), [self.scores.support.sum(1)], axis=0) @ self.areas
 
     def score(self, bearings: Floats) -> Floats:
         """Scores (N, concepts); NaN where there is no evidence."""
@@ -103,12 +105,10 @@ class Witness:
             surface, known = self.depth.nearest(bearings)
             hidden = known & (surface < ranges * (1 - DEPTH_SLACK))
             clear, unknown = known & ~hidden, ~known
-        if unknown.any() and len(self.ranges):
-            near = self._directions.query(bearings[unknown], SPARSE_NEIGHBOURS, distance_upper_bound=SPARSE_REACH)[1]
-            found = near < len(self.ranges)
-            nearer = np.append(self.ranges, np.inf)[near] < ranges[unknown, None] * (1 - SPARSE_SLACK)
-            clear[unknown] = (found.sum(1) >= 2) & ~nearer.any(1)
-            hidden[unknown] = nearer[:, 0] & (2 * nearer.sum(1) > found.sum(1))
+        if unknown.any():
+            (nearest, typical), known = (part.T for part in self._surfaces.nearest(bearings[unknown]))
+            clear[unknown] = known & (nearest >= ranges[unknown] * (1 - SPARSE_SLACK))
+            hidden[unknown] = known & (typical < ranges[unknown] * (1 - SPARSE_SLACK))
         return Sight(bearings, ranges, clear, hidden)
 
     def components(self, concept: int, level: float) -> Raster:
@@ -116,16 +116,28 @@ class Witness:
 
         Unsupported pixels score 0, so they belong to none.
         """
-        count, labels = cv2.connectedComponents((self.scores.values[..., concept] >= level).view(np.uint8))
-        joins = _touching(labels[:, 0], labels[:, -1])
-        if len(joins):
-            graph = coo_array((np.ones(len(joins), bool), tuple(joins.T)), shape=(count, count))
-            labels = connected_components(graph, directed=False)[1][labels]
+        count, labels = cv2.connectedComponents((self.layers[concept] >= level).view(np.uint8))
+        if len(joins := _touching(labels[:, 0], labels[:, -1])):
+            root = np.arange(count, dtype=labels.dtype)
+            for left, right in set(map(tuple, joins.tolist())):
+                root[root == max(root[left], root[right])] = min(root[left], root[right])
+            labels = root.take(labels)
         return Raster(self.scores.camera, labels, self.scores.support)
 
     @cached_property
-    def _directions(self) -> KDTree:
-        return KDTree(self.bearings)
+    def _surfaces(self) -> Raster:
+        """Around each direction, the least range of the observed tracks, and their median."""
+        grid, pad = SPARSE_GRID, SPARSE_GRID.width // 16
+        cells = Raster(grid, np.empty(0), grid.support()).cells(self.bearings)[0]
+        ranges = -max_by(cells, -self.ranges, grid.width * grid.height, -np.inf).astype(np.float32)
+        ranges = np.pad(ranges.reshape(grid.height, -1), ((0, 0), (pad, pad)), mode="wrap")
+        empty = np.isinf(ranges)
+        distance, owner = cv2.distanceTransformWithLabels(
+            empty.view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
+        )
+        filled = np.append(np.float32(0), ranges[~empty])[owner]
+        values = np.dstack([cv2.erode(filled, np.ones((5, 5), np.uint8)), cv2.medianBlur(filled, 5)])
+        return Raster(grid, values[:, pad:-pad].copy(), distance[:, pad:-pad] * grid.pixel_angle < SPARSE_REACH)
 
 
 def _touching(left: Ints, right: Ints) -> Ints:

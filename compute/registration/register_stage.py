@@ -95,7 +95,9 @@ def _reason(keypoints: int, partners: int) -> str:
 
 
 def _check(snapshot: Snapshot) -> None:
-    views = snapshot.rows("SELECT name, frame, reason FROM views ORDER BY name")
+    views = snapshot.rows(
+        "SELECT name, frame, reason FROM stored.views LEFT JOIN local_poses ON view = name ORDER BY name"
+    )
     if not views:
         raise StageError(f"{snapshot.root} has no views. Ingest photos first.")
     failed = [f"\n  {view['name']}: {view['reason']}" for view in views if not view["frame"]]

@@ -8,6 +8,8 @@ from panorai_graph.geometry.types import Array, Floats, Ints
 
 def sum_by(group: Ints, values: Array, count: int) -> Floats:
     """Sums (count, ...) of values (M, ...) by group."""
+    if values.ndim == 1:
+        return np.bincount(group, values, count)
     members = csc_array((np.ones(len(group)), group, np.arange(len(group) + 1)), shape=(count, len(group)))
     sums: Floats = members @ values.reshape(len(values), int(np.prod(values.shape[1:])))
     return sums.reshape(count, *values.shape[1:])
@@ -22,8 +24,10 @@ def best_by(group: Ints, values: Array, count: int) -> Ints:
 
 
 def max_by(group: Ints, values: Array, count: int, least: float) -> Floats:
-    """Maxima (count, ...) by group, none below `least`."""
-    top = np.full((count, *values.shape[1:]), float(least))
+    """Maxima (count,) or (count, K) by group, none below `least`."""
+    if values.ndim > 1:  # ufunc.at is fast only in one dimension
+        return np.stack([max_by(group, column, count, least) for column in values.T], axis=1)
+    top = np.full(count, float(least))
     np.maximum.at(top, group, values.astype(float))
     return top
 
@@ -39,3 +43,10 @@ def mean_by(group: Ints, values: Array, weights: Array, count: int) -> Floats:
 def split_by(group: Ints, count: int) -> list[Ints]:
     """The row numbers of each group."""
     return np.split(np.argsort(group, kind="stable"), np.cumsum(np.bincount(group, minlength=count))[:-1])[:count]
+
+
+def distinct_pairs(pairs: Ints) -> Ints:
+    """Unordered pairs (N, 2), each once and with the lower number first."""
+    keys = np.sort((np.minimum(*pairs.T).astype(np.int64) << 32) | np.maximum(*pairs.T))
+    keys = keys[np.diff(keys, prepend=-1) > 0]
+    return np.stack([keys >> 32, keys & 0xFFFFFFFF], axis=1)

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from panorai_graph.geometry.cameras import Camera
-from panorai_graph.geometry.types import Array, Bools, Floats
+from panorai_graph.geometry.types import Array, Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -17,12 +17,17 @@ class Raster:
     values: Array
     support: Bools
 
+    def cells(self, bearings: Floats) -> tuple[Ints, Bools]:
+        """The flat numbers of the pixels that unit bearings (..., 3) fall in, and whether each is valid."""
+        pixels, inside = self.camera.pixels(bearings.astype(np.float32, copy=False))
+        column = pixels[..., 0].astype(np.intp).clip(0, self.camera.width - 1)
+        cells = pixels[..., 1].astype(np.intp).clip(0, self.camera.height - 1) * self.camera.width + column
+        return cells, inside & self.support.take(cells)
+
     def nearest(self, bearings: Floats) -> tuple[Array, Bools]:
-        """The values of the pixels that unit bearings (..., 3) fall in, and whether each is valid."""
-        pixels, inside = self.camera.pixels(bearings)
-        column = np.clip(pixels[..., 0], 0, self.camera.width - 1).astype(np.intp)
-        row = np.clip(pixels[..., 1], 0, self.camera.height - 1).astype(np.intp)
-        return self.values[row, column], inside & self.support[row, column]
+        """The values of those pixels, and whether each is valid."""
+        cells, valid = self.cells(bearings)
+        return self.values.reshape(-1, *self.values.shape[2:]).take(cells, axis=0), valid
 
     def warp(self, bearings: Floats) -> tuple[Array, Bools]:
         """Bilinear values on a grid of unit bearings (H', W', 3), continuous over the seam, and their support."""

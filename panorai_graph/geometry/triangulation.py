@@ -26,8 +26,8 @@ def intersect(track: Ints, origins: Floats, rays: Floats, weights: Floats, count
     weights = weights / total[track]
     # Solving about the mean origin keeps millimetres when coordinates are in the millions.
     middle = sum_by(track, origins * weights[:, None], count)
-    offsets = origins - middle[track]
-    normal = (1 + 1e-12) * np.eye(3) - sum_by(track, (weights[:, None] * rays)[:, :, None] * rays[:, None, :], count)
+    offsets = origins - middle.take(track, axis=0)
+    normal = (1 + 1e-12) * np.eye(3) - sum_by(track, np.einsum("mi,mj->mij", weights[:, None] * rays, rays), count)
     right = sum_by(track, weights[:, None] * (offsets - rays * dot(rays, offsets)[:, None]), count)
     points: Floats = middle + np.linalg.solve(normal, right[..., None])[..., 0]
     return points
@@ -56,10 +56,9 @@ def parallax(track: Ints, rays: Floats, count: int) -> Floats:
     widest = np.zeros(count)
     reference = rays[best_by(track, np.zeros(len(track)), count)[track]]
     for _ in range(2):
-        apart = angle_between(rays, reference)
-        apart = np.minimum(apart, np.pi - apart)
-        farthest = best_by(track, apart, count)[track]
-        widest[track], reference = apart[farthest], rays[farthest]
+        alike = np.abs(dot(rays, reference))
+        farthest = best_by(track, -alike, count)[track]
+        widest[track], reference = np.arccos(np.minimum(alike[farthest], 1)), rays.take(farthest, axis=0)
     return widest
 
 
@@ -87,7 +86,7 @@ def _refine(track: Ints, origins: Floats, rays: Floats, use: Bools, count: int) 
     """Weighting each ray by 1/range² turns its distance into an angle."""
     points = intersect(track, origins, rays, use.astype(float), count)
     for _ in range(2):
-        ranges = length(points[track] - origins)
+        ranges = length(points.take(track, axis=0) - origins)
         floor = 1e-3 * np.bincount(track, ranges, count)[track] + 1e-100
         points = intersect(track, origins, rays, use / np.maximum(ranges, floor) ** 2, count)
     return points, _errors(points[track], origins, rays)

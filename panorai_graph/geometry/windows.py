@@ -57,10 +57,10 @@ def windows_around(group: Ints, bearings: Floats, count: int, margin_deg: float)
     """Rows (count, 4) of lon, lat, hfov and vfov in degrees: for each group of bearings, the window that holds it."""
     axes = tangent_axes(sum_by(group, bearings, count))
     # The mean leans towards where the bearings crowd; the middle of their span gives a tighter window.
-    offsets = _offsets(bearings, axes[group])
+    offsets = _offsets(bearings, axes.take(group, axis=0))
     middle = ((max_by(group, offsets, count, -np.pi) - max_by(group, -offsets, count, -np.pi)) / 2).clip(-1, 1)
     centres = np.einsum("nij,nj->ni", axes, np.column_stack([np.tan(middle), np.ones(count)]))
-    half = max_by(group, np.abs(_offsets(bearings, tangent_axes(centres)[group])), count, 0)
+    half = max_by(group, np.abs(_offsets(bearings, tangent_axes(centres).take(group, axis=0))), count, 0)
     fov = np.minimum(2 * (np.degrees(half) + margin_deg), WIDEST_DEG)
     return np.column_stack([*np.degrees(lon_lat(centres)), fov])
 

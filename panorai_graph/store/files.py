@@ -19,7 +19,12 @@ GRACE_S = 3600  # a query that began before a merge may still open the merged fi
 
 def write_file(folder: Path, table: str, rows: pa.Table, first_version: int, tier: int = 0) -> File:
     sink = pa.BufferOutputStream()
-    pq.write_table(rows, sink, compression="zstd", row_group_size=1 << 17)
+    # Measured numbers do not repeat, and a dictionary of them takes most of a commit's time.
+    plain = [field.name for field in rows.schema if pa.types.is_floating(field.type)]
+    coded = [
+        name + ".list.element" * pa.types.is_list(rows[name].type) for name in rows.column_names if name not in plain
+    ]
+    pq.write_table(rows, sink, compression="snappy", use_dictionary=coded, row_group_size=1 << 17)
     data = memoryview(sink.getvalue())
     name = f"{table}-{first_version:06}-{uuid.uuid4().hex[:12]}.parquet"
     write_durably(folder / name, data)

@@ -279,7 +279,13 @@ TABLES = {
     ),
     "hypothesis_regions": Table(
         "The region under a hypothesis in each view that confirms it.",
-        [HYPOTHESIS, VIEW, Column("region", TEXT, "As in `anchors`."), RUN],
+        [
+            HYPOTHESIS,
+            VIEW,
+            Column("region", TEXT, "As in `anchors`."),
+            Column("solid_angle", REAL, "Of the region."),
+            RUN,
+        ],
     ),
     "anchors": Table(
         "Windows on the regions that each view finds by itself, kept or dropped.",

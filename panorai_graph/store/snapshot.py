@@ -48,6 +48,7 @@ class Snapshot:
         self.blobs = Blobs(root / "blobs")
         self._files = [file for file in files if file.first_version <= version]
         self._defined: set[tuple[str, str]] = set()
+        self._answers: dict[tuple[str, str], pa.Table] = {}
 
     def query(self, sql: str, *parameters: object) -> pa.Table:
         """Run the package's own SQL. A user's goes through `guard.run_query`."""
@@ -60,8 +61,14 @@ class Snapshot:
                 raise SiteError(f"{self.root} is damaged; `verify` lists how. {error}") from error
             raise
 
+    def recall(self, sql: str, *parameters: object) -> pa.Table:
+        """`query`, remembered. A version never changes, and stages plan with many of the same questions."""
+        if (key := (sql, repr(parameters))) not in self._answers:
+            self._answers[key] = self.query(sql, *parameters)
+        return self._answers[key]
+
     def rows(self, sql: str, *parameters: object) -> list[Row]:
-        rows: list[Row] = self.query(sql, *parameters).to_pylist()
+        rows: list[Row] = self.recall(sql, *parameters).to_pylist()
         return rows
 
     def keyed(self, sql: str, *parameters: object) -> dict[Any, Row]:
@@ -69,12 +76,12 @@ class Snapshot:
         return {next(iter(row.values())): row for row in self.rows(sql, *parameters)}
 
     def column(self, sql: str, *parameters: object) -> list[Any]:
-        values: list[Any] = self.query(sql, *parameters).column(0).to_pylist()
+        values: list[Any] = self.recall(sql, *parameters).column(0).to_pylist()
         return values
 
     def mapping(self, sql: str, *parameters: object) -> dict[Any, Any]:
         """The second column by the first."""
-        keys, values = self.query(sql, *parameters).columns
+        keys, values = self.recall(sql, *parameters).columns
         return dict(zip(keys.to_pylist(), values.to_pylist(), strict=True))
 
     @cached_property
@@ -116,6 +123,8 @@ class Snapshot:
         return f"(FROM read_parquet([{', '.join(paths)}], hive_partitioning = false) WHERE _from <= {self.version})"
 
     def _live(self, table: str) -> str:
+        if not {table, "tombstones"} <= {file.table for file in self._files}:
+            return f"SELECT * EXCLUDE (_key, _from) FROM {self._scan(table)}"
         return f"""
             SELECT r.* EXCLUDE (_key, _from) FROM {self._scan(table)} r
             LEFT JOIN (SELECT _key, max(_from) AS _to FROM {self._scan("tombstones")} GROUP BY _key) t USING (_key)

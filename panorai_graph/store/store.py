@@ -37,6 +37,10 @@ class Store:
                 raise InputError(f"{self.root} has no version {version}; the newest is {head}. `history` lists them.")
             return Snapshot(self.root, head if version is None else version, book.files())
 
+    def refreshed(self, snapshot: Snapshot) -> Snapshot:
+        """The newest version: this same snapshot, with all that it has loaded, when there is no newer one."""
+        return snapshot if snapshot.version == self.head() else self.snapshot()
+
     @contextmanager
     def staging(self) -> Iterator[Staging]:
         with tempfile.TemporaryDirectory(prefix="staging-", dir=self.root) as folder:

@@ -28,7 +28,8 @@ class Doubler:
         return Result({"features": table_of("features", [{"view": name, "keypoints": 2 * number}])})
 
     def run(self, parallel=False):
-        return run_stage(self.store, Stage("features", 1, (), self.plan, parallel), Settings(), lambda *_: None)[1]
+        stage = Stage("features", 1, (), self.plan, parallel)
+        return run_stage(self.store, self.store.snapshot(), stage, Settings(), lambda *_: None)[2]
 
     def results(self):
         return sorted(self.store.snapshot().column("SELECT view || keypoints FROM stored.features"))

@@ -46,7 +46,7 @@ def test_rays_that_meet_behind_the_cameras_give_no_point():
 
 def test_rays_along_one_line_have_no_parallax():
     origins, rays = np.array([[0.0, 0, 0], [2, 0, 0]]), np.array([[1.0, 0, 0], [-1, 0, 0]])
-    assert triangulate(np.zeros(2, int), origins, rays, DEGREE).parallax[0] < 1e-9
+    assert triangulate(np.zeros(2, int), origins, rays, DEGREE).parallax[0] < 1e-7
 
 
 def test_no_rays_give_no_points():
