@@ -10,7 +10,7 @@ from panorai_graph.compute.runner import Progress, plan_stage, run_stage
 from panorai_graph.compute.stage import Stage
 from panorai_graph.errors import InputError, suggest
 from panorai_graph.settings import Settings, setting_rows, stored_settings
-from panorai_graph.store.snapshot import Snapshot
+from panorai_graph.store.snapshot import Row, Snapshot
 from panorai_graph.store.store import Store
 
 # Each stage's module is imported when the stage is wanted, as some take long to load.
@@ -37,12 +37,21 @@ def settings_of(snapshot: Snapshot) -> Settings:
 
 def run(store: Store, names: Sequence[str], changes: Mapping[str, object], progress: Progress) -> pa.Table:
     stages, snapshot = _with_needs(names), _remember(store, changes)
-    settings, rows = settings_of(snapshot), []
-    for stage in stages:
-        start = time.perf_counter()
-        snapshot, units, computed = run_stage(store, snapshot, stage, settings, progress)
-        rows.append({"stage": stage.name, "units": units, "computed": computed, "seconds": time.perf_counter() - start})
-    return pa.Table.from_pylist(rows, REPORT)
+    settings = settings_of(snapshot)
+    rows: dict[str, Row] = {stage.name: {"stage": stage.name, "computed": 0, "seconds": 0.0} for stage in stages}
+    waiting = list(stages)
+    while waiting:
+        stage, start, before = waiting.pop(0), time.perf_counter(), snapshot.version
+        plan = run_stage(store, snapshot, stage, settings, progress)
+        snapshot = store.refreshed(snapshot)
+        if "ingest" in store.kinds_between(before, snapshot.version):
+            waiting = list(stages)  # later stages rely on the earlier ones having seen the same inputs
+        elif stage.check:
+            stage.check(snapshot)
+        row = rows[stage.name]
+        row |= {"units": len(plan.units), "computed": row["computed"] + len(plan.stale)}
+        row["seconds"] += time.perf_counter() - start
+    return pa.Table.from_pylist(list(rows.values()), REPORT)
 
 
 def preview(snapshot: Snapshot, names: Sequence[str], changes: Mapping[str, object]) -> pa.Table:

@@ -52,26 +52,16 @@ def plan_stage(stage: Stage, snapshot: Snapshot, settings: Settings) -> Plan:
     return Plan(snapshot.version, parameters, units, keys, set(live), stale, sorted(live.keys() - units.keys()))
 
 
-def run_stage(
-    store: Store, snapshot: Snapshot, stage: Stage, settings: Settings, progress: Progress
-) -> tuple[Snapshot, int, int]:
-    """Bring a stage up to date. Returns the newest snapshot, the number of units, and how many were computed."""
-    computed = 0
-    while True:
-        batch = _Batch(store, snapshot := store.refreshed(snapshot), stage, settings)
-        try:
-            for count, done in enumerate(_compute(stage, batch.plan, progress), 1):
-                batch.add(done)
-                progress(stage.name, count, len(batch.plan.stale))
-        finally:
-            batch.commit()  # after an error or an interrupt too: what is finished stays
-        computed += len(batch.plan.stale)
-        if not batch.overtaken:
-            break
-    snapshot = store.refreshed(snapshot)
-    if stage.check:
-        stage.check(snapshot)
-    return snapshot, len(batch.plan.units), computed
+def run_stage(store: Store, snapshot: Snapshot, stage: Stage, settings: Settings, progress: Progress) -> Plan:
+    """Compute and commit what is stale in `snapshot`. A result whose inputs another writer has changed is left out."""
+    batch = _Batch(store, snapshot, stage, settings)
+    try:
+        for count, done in enumerate(_compute(stage, batch.plan, progress), 1):
+            batch.add(done)
+            progress(stage.name, count, len(batch.plan.stale))
+    finally:
+        batch.commit()  # after an error or an interrupt too: what is finished stays
+    return batch.plan
 
 
 def _compute(stage: Stage, plan: Plan, progress: Progress) -> Iterator[Done]:
@@ -121,7 +111,6 @@ class _Batch:
         self._version, self._obsolete = self.plan.version, self.plan.obsolete
         self._done: list[Done] = []
         self._since = time.monotonic()
-        self.overtaken = False  # another writer has changed this stage's inputs
 
     def add(self, done: Done) -> None:
         self._done.append(done)
@@ -139,7 +128,6 @@ class _Batch:
                 if commit.before.version != self._version:
                     self._current = plan_stage(self._stage, commit.before, self._settings)
                     self._obsolete = self._current.obsolete
-                    self.overtaken |= self._current.keys != self.plan.keys
                 stale = set(self._current.stale)
                 self._write(
                     commit, [d for d in done if d.run in stale and self._current.keys[d.run] == self.plan.keys[d.run]]

@@ -90,7 +90,7 @@ class Cams(Group):
 
 
 class Hypotheses(Group):
-    min_score: Annotated[float, Field(gt=0.01, le=1)] = 0.25
+    min_score: Annotated[float, Field(gt=0.01, le=1)] = 0.22
     """Least concept score of a positive observation, a candidate track and a confirming view."""
     min_views: Annotated[int, Field(ge=2)] = 2
     """Independent views that must confirm an object."""
@@ -100,9 +100,9 @@ class Hypotheses(Group):
     """Least share of the judging views that confirm it, nearer ones counting more."""
     ambiguity_margin: Share = 0.05
     """A rival concept that scores within this contests a track."""
-    piece_deg: Degrees = 6.0
-    """Diameter of a piece, as its nearest view sees it."""
-    valley: Share = 0.6
+    piece_deg: Degrees = 4.5
+    """Diameter of a piece, as its second-nearest view sees it."""
+    valley: Share = 0.7
     """A view separates two pieces when every path between them falls below this share of the weaker one's score."""
     max_separated: Share = 0.4
     """Pieces join when less than this share of the views' weight separates them."""

@@ -10,18 +10,18 @@ from panorai_graph.geometry.types import Floats
 from panorai_graph.store.schema import CONSISTENCY, UTILITY
 from panorai_graph.store.snapshot import Snapshot
 
+APART = "sqrt((f.x - s.x) ^ 2 + (f.y - s.y) ^ 2 + (f.z - s.z) ^ 2)"
 # Each confirmed hypothesis of a fold, and the site's object that holds most of its tracks or, failing that, its centre.
-MATCHED = """
+MATCHED = f"""
     WITH found AS (FROM fold_hypotheses WHERE protocol = $1 AND state = 'confirmed'),
     sure AS (FROM sightings WHERE state = 'confirmed'),
     matched AS (
         SELECT f.view, f.hypothesis, s.object FROM found f LEFT JOIN sure s
         ON (s.concept, s.survey, s.frame) = (f.concept, f.survey, f.frame)
-           AND list_distance([f.x, f.y, f.z], [s.x, s.y, s.z]) <= s.radius
+           AND {APART} <= s.radius
         QUALIFY row_number() OVER (
             PARTITION BY f.view, f.hypothesis
-            ORDER BY len(list_intersect(f.tracks, s.tracks)) DESC,
-                     list_distance([f.x, f.y, f.z], [s.x, s.y, s.z])) = 1),
+            ORDER BY len(list_intersect(f.tracks, s.tracks)) DESC, {APART}) = 1),
     held AS (SELECT f.*, v.survey, v.frame FROM folds f JOIN views v ON v.name = f.view WHERE protocol = $1)
 """
 LOCATED = "nullif(sum(confirmed + ambiguous + proposed), 0)"
@@ -78,9 +78,10 @@ def read_reference(path: Path) -> Reference:
 def _position_error(snapshot: Snapshot, protocol: str, reference: Reference) -> list[float | None]:
     """The median distance from a fold's confirmed hypothesis to the nearest reference object of its concept."""
     concepts, points = reference
-    sql = """
+    sql = f"""
         SELECT median(distance), count(*) FROM (
-            SELECT min(list_distance([x, y, z], point)) AS distance
-            FROM fold_hypotheses JOIN (SELECT unnest($2) AS concept, unnest($3) AS point) USING (concept)
+            SELECT min({APART}) AS distance
+            FROM fold_hypotheses f
+            JOIN (SELECT unnest($2) AS concept, unnest($3) AS x, unnest($4) AS y, unnest($5) AS z) s USING (concept)
             WHERE protocol = $1 AND state = 'confirmed' AND mode = 'metric_3d' GROUP BY view, hypothesis)"""
-    return list(snapshot.rows(sql, protocol, concepts, points.tolist())[0].values())
+    return list(snapshot.rows(sql, protocol, concepts, *points.T.tolist())[0].values())

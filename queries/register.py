@@ -55,9 +55,10 @@ def near(snapshot: Snapshot, name: str, within: float | None, limit: int) -> pa.
         raise InputError(f"{name} is only a bearing in one view, so it has no neighbours. `views` shows its direction.")
     return snapshot.query(
         """
-        SELECT id, concept, state, mode, list_distance([x, y, z], $1) AS distance, x, y, z
-        FROM (FROM objects WHERE x NOTNULL AND frame = $2 AND id <> $3)
-        WHERE coalesce(distance <= $4, true) ORDER BY distance, id LIMIT $5""",
+        SELECT id, concept, state, mode,
+               sqrt((x - $1[1]) ^ 2 + (y - $1[2]) ^ 2 + (z - $1[3]) ^ 2) AS distance, x, y, z
+        FROM objects WHERE x NOTNULL AND frame = $2 AND id <> $3 AND coalesce(distance <= $4, true)
+        ORDER BY distance, id LIMIT $5""",
         [found[axis] for axis in "xyz"],
         found["frame"],
         name,

@@ -31,7 +31,8 @@ def refit(
 
     A direction stays when at least half of the weighted votes put it on the object. A view that cannot see it abstains.
     """
-    members, ballots = [], []
+    members: list[int] = []
+    ballots = []
     for cluster in clusters:
         for region, anchor in (
             cluster.anchors.items() if cluster.suppressed_by is None and len(cluster.views) > 1 else ()

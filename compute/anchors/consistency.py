@@ -27,7 +27,7 @@ def regions_under(
             by_track[track].append(region)
     view_of, concept_of = regions.view.tolist(), regions.concept.tolist()
     under: list[dict[int, int]] = []
-    wanted = defaultdict(list)
+    wanted: dict[int, list[int]] = defaultdict(list)
     for number, (hypothesis, asked) in enumerate(zip(found, views, strict=True)):
         counts = Counter(
             r for track in hypothesis.tracks.tolist() for r in by_track[track] if concept_of[r] == hypothesis.concept

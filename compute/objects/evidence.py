@@ -54,7 +54,7 @@ class Votes:
     tracks: Ints  # into the evidence's points
     scores: Floats  # (tracks, concepts)
     candidate: Array  # (tracks, concepts) bool
-    reach: Floats  # (tracks,) range from the nearest view that sees it
+    reach: Floats  # (tracks,) range from the second-nearest view that sees it
     track: Ints  # into `tracks`
     view: Ints
 
@@ -86,7 +86,7 @@ def vote(evidence: Evidence, options: Hypotheses) -> Votes:
     backed = sum_by(track, scores >= options.min_score, len(tracks)) >= np.clip(judges, 1, 2)
     best = means.max(1, keepdims=True, initial=0)
     candidate = backed & (means >= options.min_score) & (means >= best - options.ambiguity_margin)
-    return Votes(tracks, means, candidate, -max_by(track, -ranges, len(tracks), -np.inf), track, views)
+    return Votes(tracks, means, candidate, _reach(track, ranges, len(tracks)), track, views)
 
 
 def nearness(group: Ints, ranges: Floats, count: int) -> Floats:
@@ -94,7 +94,12 @@ def nearness(group: Ints, ranges: Floats, count: int) -> Floats:
 
     The nearest view counts no more than the second, so that no single view decides.
     """
-    nearest = -max_by(group, -ranges, count, -np.inf)[group]
-    second = -max_by(group, np.where(ranges > nearest, -ranges, -np.inf), count, -np.inf)[group]
-    weights: Floats = np.minimum(np.where(np.isfinite(second), second, nearest) / np.maximum(ranges, 1e-300), 1) ** 2
+    weights: Floats = np.minimum(_reach(group, ranges, count)[group] / np.maximum(ranges, 1e-300), 1) ** 2
     return weights
+
+
+def _reach(group: Ints, ranges: Floats, count: int) -> Floats:
+    """Each group's second-least range, or its only one."""
+    nearest = -max_by(group, -ranges, count, -np.inf)
+    second = -max_by(group, np.where(ranges > nearest[group], -ranges, -np.inf), count, -np.inf)
+    return np.where(np.isfinite(second), second, nearest)

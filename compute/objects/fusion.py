@@ -101,6 +101,14 @@ def _closeness(a: Hypothesis, b: Hypothesis, points: Floats) -> float:
     return float(np.exp(-apart @ np.linalg.solve(spread + floor * np.eye(3), apart) / 8))
 
 
+def _contact(a: Hypothesis, b: Hypothesis, points: Floats) -> float:
+    """Near 1 when a minor part, such as a valve's wheel, lies within its own size of the other. Peers get none."""
+    part, whole = sorted((a, b), key=lambda h: len(h.tracks))
+    gap = KDTree(points[whole.tracks]).query(points[part.tracks])[0].min()
+    reach = 1.5 * length(points[part.tracks] - part.centre).max() * (1 - len(part.tracks) / len(whole.tracks))
+    return float(np.exp(-((gap / reach) ** 2) / 2)) if reach > 0.1 * gap else 0.0
+
+
 def _affinity(a: Hypothesis, b: Hypothesis, points: Floats, poses: Pose, cues: Cues, sparse: set[str]) -> Row:
     """The product of the factors at hand. A missing one is left out; a contradiction makes it 0."""
     in_a, in_b = cues.regions.get(a.id, {}), cues.regions.get(b.id, {})
@@ -111,7 +119,7 @@ def _affinity(a: Hypothesis, b: Hypothesis, points: Floats, poses: Pose, cues: C
     transfers, cosines = np.array([cues.pairs[key] for key in keys if key in cues.pairs]).reshape(-1, 2).T
     between = {"transfer": transfers, "appearance": (1 + cosines) / 2}
     factors = {name: float(np.nanmedian(values)) for name, values in between.items() if np.isfinite(values).any()}
-    factors["geometry"] = _closeness(a, b, points)
+    factors["geometry"] = max(_closeness(a, b, points), _contact(a, b, points))
     if together:
         factors["shared_regions"] = float(np.mean(together))
     # In a sparse region, the distance counts against the region's size and not against the clumps' own.

@@ -18,12 +18,12 @@ from panorai_graph.geometry.sphere import dot, length
 from panorai_graph.geometry.types import Bools, Floats, Ints
 from panorai_graph.settings import Hypotheses
 
-NEIGHBOURS = 16  # pieces that each piece is compared with
+NEIGHBOURS = 12  # pieces that each piece is compared with
 FARTHEST = 1.0  # of their range: pieces further apart are not compared
 # Fractions of the distance between two pieces. A round body's own surface is up to half of it in front of their middle.
 BEHIND, IN_FRONT, ASIDE = 0.3, 0.55, 0.2
 BLOCKED = 0.6  # how far a gap that is hidden by another object of the concept counts as a gap
-HEARD_WITHIN = 4.0  # times the range of the nearest view; from further off, a vote weighs next to nothing
+HEARD_WITHIN = 4.0  # times a piece's reach; from further off, a vote weighs next to nothing
 LEVELS = 0.9 * 0.75 ** np.arange(16)[::-1]  # at which components are labelled
 BETWEEN = np.linspace(0, 1, 9)[1:-1, None]  # where the line between two pieces is sampled
 
@@ -64,7 +64,9 @@ def group_tracks(evidence: Evidence, votes: Votes, options: Hypotheses) -> Group
         near, ends = near[asked], ends[asked]
         joined, split, weight = _ask(witness, at, concept[shown], ends, options)
         through, blocked = np.zeros((2, len(near)), bool)
-        wide = joined & (length(at[ends[:, 0]] - at[ends[:, 1]]) > np.radians(options.piece_deg) * reach[near])
+        # Tracks are too sparse to show a narrow gap; depth is not.
+        narrow = 0 if witness.depth else np.radians(options.piece_deg) * reach[near]
+        wide = joined & (length(at[ends[:, 0]] - at[ends[:, 1]]) > narrow)
         through[wide], blocked[wide] = _between(
             witness, at[ends[wide]], concept[shown[ends[wide, 0]]], at, concept[shown]
         )
@@ -73,6 +75,7 @@ def group_tracks(evidence: Evidence, votes: Votes, options: Hypotheses) -> Group
         apart[near] += doubt * weight
         agreeing[near] += joined & (doubt == 0)
     affinity = options.max_separated - apart / np.maximum(same + apart, 1e-300)
+    affinity -= options.max_separated * _leap(points[track[leader]], edges)
     affinity[(affinity > 0) & (agreeing < options.min_views)] = 0
     roots, group = np.unique(
         _agglomerate(edges, affinity * score[leader[edges]].min(1) ** 2, pieces), return_inverse=True
@@ -100,6 +103,16 @@ def _neighbours(points: Floats, reach: Floats) -> Ints:
     return close
 
 
+def _leap(points: Floats, edges: Ints) -> Floats:
+    """From 0 to nearly 1 as an edge grows long for the spacing of pieces at both its ends, which hints at a gap."""
+    lengths = length(points[edges[:, 0]] - points[edges[:, 1]])
+    spacing = np.zeros(len(points))
+    for piece, rows in enumerate(split_by(edges.ravel(), len(points))):
+        spacing[piece] = np.sort(lengths[rows // 2])[:3].max(initial=0)
+    leaps: Floats = np.interp(lengths / np.maximum(spacing[edges].max(1), 1e-300), [2, 4], [0, 0.9])
+    return leaps
+
+
 def _ask(
     witness: Witness, points: Floats, concepts: Ints, pairs: Ints, options: Hypotheses
 ) -> tuple[Bools, Bools, Floats]:
@@ -110,7 +123,7 @@ def _ask(
     judged = scores >= options.min_score
     level = np.searchsorted(LEVELS, options.valley * scores, side="right").clip(1) - 1
     joined, keys = np.zeros(len(pairs), bool), np.where(judged, concept * len(LEVELS) + level, -1)
-    for key in np.flatnonzero(np.bincount(keys[judged])):
+    for key in np.flatnonzero(np.bincount(keys[judged])).tolist():
         labels = witness.components(key // len(LEVELS), LEVELS[key % len(LEVELS)]).values.take(cells)
         joined |= (keys == key) & (labels[a] == labels[b])
     split = judged & ~joined
@@ -131,20 +144,20 @@ def _between(witness: Witness, ends: Floats, concept: Ints, points: Floats, conc
     Another object of the same concept fills a gap in the CAM either way. Depth tells, or else the candidate `points`
     that lie in that direction and off the line between the pair.
     """
-    if not len(ends):
-        return np.zeros(0, bool), np.zeros(0, bool)
     middle, span = ends.mean(1), ends[:, 1] - ends[:, 0]
-    (bearings, ranges), (towards, distances) = witness.pose.bearings_to(middle), witness.pose.bearings_to(points)
-    # A fourth coordinate keeps the concepts apart in one tree.
-    nearest = KDTree(np.column_stack([towards, 4 * concepts])).query(np.column_stack([bearings, 4 * concept]), 2)[1]
-    offsets, line = points[nearest] - middle[:, None], span[:, None]
-    aside = length(offsets - line * (dot(offsets, line) / dot(line, line)).clip(-0.5, 0.5)[..., None])
-    slack, size = DEPTH_SLACK / 2 * ranges[:, None], length(line)
-    beyond = np.where(aside > ASIDE * size + slack, distances[nearest] - ranges[:, None], 0)
+    (bearings, ranges), size = witness.pose.bearings_to(middle), length(span)
+    slack, beyond, rest = DEPTH_SLACK / 2 * ranges, np.zeros((len(ends), 2)), np.ones(len(ends), bool)
     if witness.depth:
         measured, known = witness.depth.nearest(bearings)
-        beyond[known] = (measured - ranges)[known, None]
-    return (beyond - BEHIND * size - slack).min(1) > 0, (beyond + IN_FRONT * size + slack).max(1) < 0
+        beyond[known], rest = (measured - ranges)[known, None], ~known
+    if rest.any():
+        towards, distances = witness.pose.bearings_to(points)
+        tree = KDTree(np.column_stack([towards, 4 * concepts]))  # a fourth coordinate keeps the concepts apart
+        nearest = tree.query(np.column_stack([bearings, 4 * concept])[rest], 2)[1]
+        offsets, line = points[nearest] - middle[rest, None], span[rest, None]
+        aside = length(offsets - line * (dot(offsets, line) / dot(line, line)).clip(-0.5, 0.5)[..., None])
+        beyond[rest] = np.where(aside > (ASIDE * size + slack)[rest, None], distances[nearest] - ranges[rest, None], 0)
+    return beyond.min(1) > BEHIND * size + slack, -beyond.max(1) > IN_FRONT * size + slack
 
 
 def _agglomerate(edges: Ints, weights: Floats, count: int) -> Ints:

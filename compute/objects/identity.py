@@ -110,7 +110,8 @@ def _strength(row: Row) -> tuple[object, ...]:
 
 def _likeness(batch: list[Row], known: list[Row]) -> dict[tuple[int, int], float]:
     """For the pairs (hypothesis, known sighting) that have anything in common, a number up to 2."""
-    by_track, by_view, bare = defaultdict(list), defaultdict(list), defaultdict(list)
+    by_track, by_view = defaultdict(list), defaultdict(list)
+    bare: dict[str, list[int]] = defaultdict(list)
     for old, row in enumerate(known):
         for track in row["tracks"]:
             by_track[track].append(old)
@@ -151,4 +152,4 @@ def _by_bearing(a: list[float], b: list[float]) -> float:
     centres, areas = centres_of(windows), solid_angles(windows[:, 2:])
     if depth_in(windows, centres[::-1, None]).max() < 0:
         return 0.0
-    return BY_BEARING * (1 + float(centres[0] @ centres[1]) * min(areas) / max(areas))
+    return BY_BEARING * (1 + float(centres[0] @ centres[1] * areas.min() / areas.max()))

@@ -135,7 +135,7 @@ class Witness:
         distance, owner = cv2.distanceTransformWithLabels(
             empty.view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
         )
-        filled = np.append(np.float32(0), ranges[~empty])[owner]
+        filled = np.append(np.float32(0), ranges[~empty])[owner.astype(np.intp)]
         values = np.dstack([cv2.erode(filled, np.ones((5, 5), np.uint8)), cv2.medianBlur(filled, 5)])
         return Raster(grid, values[:, pad:-pad].copy(), distance[:, pad:-pad] * grid.pixel_angle < SPARSE_REACH)
 

@@ -74,10 +74,10 @@ def _slopes(thumbnail: Array, shrink: int) -> Floats:
     """Slopes of the detail at one scale, as shading and sky gradients are steady without being fixed."""
     valid = cv2.erode(thumbnail, np.ones((15, 15), np.uint8)) > 0
     layers = np.dstack([thumbnail, valid]).astype(np.float32)
-    grey, valid = cv2.split(cv2.resize(layers, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA))
+    grey, share = cv2.split(cv2.resize(layers, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA))
     detail = _smooth(grey, 0.7) - _smooth(grey, 2.8)
     dx, dy = (np.roll(detail, -1, 1) - np.roll(detail, 1, 1)) / 2, np.gradient(detail, axis=0)
-    scale = (valid > 0.99) / np.sqrt(dx**2 + dy**2 + CAP**2 * shrink)
+    scale = (share > 0.99) / np.sqrt(dx**2 + dy**2 + CAP**2 * shrink)
     slopes: Floats = np.stack([dx, dy, (dx + dy) * 0.7071, (dx - dy) * 0.7071]) * scale
     return slopes
 

@@ -47,8 +47,9 @@ class Catalog:
     def head(self) -> int:
         return int(self._db.execute("SELECT coalesce(max(version), 0) FROM commits").fetchone()[0])
 
-    def commits(self, upto: int) -> list[tuple[int, str, str, str]]:
-        return self._db.execute("SELECT * FROM commits WHERE version <= ? ORDER BY version", [upto]).fetchall()
+    def commits(self, upto: int, after: int = 0) -> list[tuple[int, str, str, str]]:
+        sql = "SELECT * FROM commits WHERE version > ? AND version <= ? ORDER BY version"
+        return self._db.execute(sql, [after, upto]).fetchall()
 
     def files(self) -> list[File]:
         columns = 'name, "table", first_version, tier, bytes, sha256'

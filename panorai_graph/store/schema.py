@@ -335,7 +335,7 @@ TABLES = {
         "Whether two neighbouring hypotheses are one object. NULL factors are left out.",
         [
             Column("hypothesis_a hypothesis_b", TEXT, "The stronger, and the weaker."),
-            Column("geometry", REAL, "Closeness of their centres, for their spread."),
+            Column("geometry", REAL, "How close they are, for their size."),
             Column("shared_regions", REAL, "Share of their common views that put them in one region."),
             Column("transfer", REAL, "Median transfer IoU between their regions in different views."),
             Column("appearance", REAL, "Median (1 + cosine) / 2 between the same."),

@@ -37,6 +37,10 @@ class Store:
                 raise InputError(f"{self.root} has no version {version}; the newest is {head}. `history` lists them.")
             return Snapshot(self.root, head if version is None else version, book.files())
 
+    def kinds_between(self, after: int, upto: int) -> set[str]:
+        with catalog.transaction(self.root) as book:
+            return {kind for _, _, kind, _ in book.commits(upto, after)}
+
     def refreshed(self, snapshot: Snapshot) -> Snapshot:
         """The newest version: this same snapshot, with all that it has loaded, when there is no newer one."""
         return snapshot if snapshot.version == self.head() else self.snapshot()

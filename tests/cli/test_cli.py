@@ -41,6 +41,9 @@ def test_map_prints_json_alone_on_stdout(supplied, tmp_path):
         ["lineage", "tank-1"],
         ["run"],
         ["settings"],
+        ["explain", "tank-1"],
+        ["near", "tank-1"],
+        ["covisible", "view0001"],
     ],
 )
 def test_formats_hold_the_same_rows(mapped, command):

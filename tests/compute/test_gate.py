@@ -29,6 +29,24 @@ def test_poses_in_the_opposite_convention_abstain_and_withdraw_their_objects(map
     assert "observations disagree" in value(mapped, "select min(reason) from views")
 
 
+def test_every_track_reports_its_quality_and_supplied_points_are_not_landmarks(site, supplied, poses, tmp_path):
+    header, *rows = supplied["tracks"].read_text().splitlines()
+    parallel = [
+        f"far,view000{view},{','.join(map(str, bearing))}" for view, bearing in enumerate(poses.world_from_cam[:2, 2])
+    ]
+    (tmp_path / "t.csv").write_text("\n".join([f"{header},x,y,z", *(f"{row},1,2,3" for row in rows + parallel)]))
+    site.ingest(**supplied | {"tracks": tmp_path / "t.csv"})
+    site.run("triangulate")
+    assert column(site, "select distinct source from tracks") == ["bearings"]
+    assert value(site, "select count(*) from tracks where id = 'far' or x = 1") == 0
+    assert value(site, "select min(degenerate) from pose_checks where view < 'view0002'") >= 1
+    # For two rays at an angle a, the normal matrix has eigenvalues 2, 1 + cos a and 1 - cos a.
+    gap = "abs(condition * (1 - cos(radians(parallax_deg))) - 2)"
+    assert value(site, f"select max({gap}) from tracks where view_count = 2") < 1e-6
+    assert 0.002 < value(site, "select median(ray_distance) from tracks") < 0.02  # 0.05° at about 7 m
+    assert value(site, "select min(positive_depth) from tracks") == 1
+
+
 def test_bad_matches_are_not_blamed_on_poses(site, supplied, plant, poses, tmp_path):
     observed = simulate_tracks(plant, poses, 2000, np.random.default_rng(0), wrong=0.6)
     site.map(**supplied | {"tracks": survey.write_tracks(tmp_path / "t.csv", *observed)})

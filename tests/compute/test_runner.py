@@ -29,7 +29,7 @@ class Doubler:
 
     def run(self, parallel=False):
         stage = Stage("features", 1, (), self.plan, parallel)
-        return run_stage(self.store, self.store.snapshot(), stage, Settings(), lambda *_: None)[2]
+        return len(run_stage(self.store, self.store.snapshot(), stage, Settings(), lambda *_: None).stale)
 
     def results(self):
         return sorted(self.store.snapshot().column("SELECT view || keypoints FROM stored.features"))
@@ -66,7 +66,7 @@ def test_a_stopped_run_keeps_its_finished_units(doubler, fault, seen):
 
 def test_a_result_whose_input_changed_meanwhile_is_never_committed(doubler):
     doubler.during = lambda name: name == "c" and doubler.set(a=5)
-    doubler.run()
+    assert [doubler.run(), doubler.run()] == [3, 1]
     assert doubler.store.snapshot().column("SELECT keypoints FROM history.features WHERE view = 'a'") == [10]
 
 
@@ -74,6 +74,14 @@ def test_two_runs_at_once_commit_each_unit_once(doubler):
     doubler.during = lambda name: name == "c" and Doubler(doubler.store).run()
     doubler.run()
     assert len(doubler.store.snapshot().rows("FROM history.features")) == 3
+
+
+def test_an_ingest_during_a_run_is_taken_up(site, supplied, tmp_path):
+    (tmp_path / "c.toml").write_text("[drum]\nproxies = { drum = 1 }")
+    site.ingest(**supplied)
+    site.run(progress=lambda stage, *_: stage == "anchors" and site.ingest(concepts=tmp_path / "c.toml"))
+    assert value(site, "select distinct concept from history.sightings") == "drum"
+    assert computed(site.run()) == {}
 
 
 def test_a_second_run_computes_nothing_and_makes_no_version(mapped):
@@ -85,7 +93,7 @@ def test_a_second_run_computes_nothing_and_makes_no_version(mapped):
 
 def test_settings_are_remembered_and_rerun_only_what_uses_them(mapped):
     version, change = mapped.version, {"hypotheses.min_score": "0.4"}
-    assert computed(mapped.run(settings=change, dry_run=True)) == {"hypotheses": 1}
+    assert computed(mapped.run(settings=change, dry_run=True)) == {"hypotheses": 1, "anchors": 1}
     assert mapped.version == version
     assert "triangulate" not in computed(mapped.run(settings=change))
     assert computed(mapped.run()) == {}

@@ -1,6 +1,8 @@
 import networkx
+import numpy as np
 import pytest
-from helpers import column, value
+from helpers import column, places, value
+from PIL import Image, ImageColor
 
 from panorai_graph import InputError
 
@@ -13,7 +15,7 @@ def test_views_come_best_first_for_an_object_or_a_concept(mapped):
     assert set(mapped.views("tank")["object"].to_pylist()) == set(mapped.objects("tank")["id"].to_pylist())
 
 
-@pytest.mark.parametrize("ask", ["views", "objects", "lineage", "history"])
+@pytest.mark.parametrize("ask", ["views", "objects", "lineage", "history", "explain", "near"])
 def test_an_unknown_name_gets_a_suggestion(mapped, ask):
     with pytest.raises(InputError, match="Did you mean"):
         getattr(mapped, ask)("tankk")
@@ -54,3 +56,27 @@ def test_history_diff_and_at_agree(mapped):
     assert {row["change"] for row in mapped.diff(0, 1).to_pylist()} == {"added"}
     assert not len(mapped.at(1).objects())
     assert len(mapped.at(1).history()) == 1
+
+
+def test_near_lists_neighbours_by_distance(mapped):
+    centres = places(mapped)
+    rows = [row for row in mapped.near("tank-1", within=6, limit=99).to_pylist() if row["state"] == "confirmed"]
+    distances = {name: np.linalg.norm(centre - centres["tank-1"]) for name, centre in centres.items()}
+    assert [row["id"] for row in rows] == sorted((n for n, d in distances.items() if 0 < d <= 6), key=distances.get)
+    assert rows
+
+
+def test_covisible_counts_shared_tracks(mapped):
+    best = mapped.covisible("view0004").to_pylist()[0]
+    a, b = (set(column(mapped, "select track from observations where view = ?", v)) for v in ("view0004", best["view"]))
+    assert (best["shared_tracks"], best["track_jaccard"]) == (len(a & b), len(a & b) / len(a | b))
+
+
+def test_explain_gives_the_reason_the_views_and_the_lineage(mapped, tmp_path):
+    text = " ".join(mapped.explain("tank-1", picture=tmp_path / "a.png")["text"].to_pylist())
+    assert all(view in text for view in mapped.views("tank-1", every=True)["view"].to_pylist())
+    assert all(words in text for words in ("is confirmed", "supplied CAMs", "transfer IoU", " m."))
+    colours = {colour for _, colour in Image.open(tmp_path / "a.png").getcolors(1 << 20)}
+    assert {ImageColor.getrgb(name) for name in ("cyan", "lime", "orange", "gold", "magenta")} <= colours
+    mapped.run(settings={"hypotheses.min_views": 11})
+    assert "Fewer than 11 views" in mapped.explain("tank-1")["text"][1].as_py()
