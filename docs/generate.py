@@ -29,10 +29,11 @@ def schema_page():
         for name, view in VIEWS.items():
             stored = {column.names: column.meaning for table in view.like[::-1] for column in TABLES[table].columns}
             meanings = {one: text for names, text in (stored | view.meanings).items() for one in names.split()}
-            columns = site.sql(f"describe {name}").to_pylist()
+            columns = site.sql(f"select column_name, column_type from (describe {name})").to_pydict().values()
+            described = [(column, (kind, meanings[column])) for column, kind in zip(*columns, strict=True)]
             lines += [f"## {name}\n\n{view.meaning}\n", "| Column | Type | Meaning |\n|---|---|---|"]
-            for (kind, text), rows in groupby(columns, lambda row: (row["column_type"], meanings[row["column_name"]])):
-                lines.append(f"| `{' '.join(row['column_name'] for row in rows)}` | {kind} | {text} |")
+            for (kind, text), alike in groupby(described, lambda entry: entry[1]):
+                lines.append(f"| `{' '.join(column for column, _ in alike)}` | {kind} | {text} |")
             lines.append("")
     return "\n".join(lines)
 

@@ -1,5 +1,6 @@
 """The command line: a thin call to `Site` for each command."""
 
+import io
 import logging
 import sys
 
@@ -11,6 +12,8 @@ from panorai_graph.errors import PanoraiError
 
 def main() -> None:
     logging.getLogger("panorai_graph").addHandler(Notices())
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the terminal's encoding
     try:
         app(prog_name="panorai-graph")
     except (PanoraiError, OSError) as error:

@@ -32,7 +32,8 @@ def read_tracks(path: Path) -> dict[str, dict[str, Array]]:
         sheet.refuse(
             np.array([len(name) > 200 for name in tracks])[track], "a track's id takes at most 200 characters."
         )
-    ids = np.array(tracks)
+    # A spreadsheet or pandas may have written track 7 as 7.0.
+    ids = np.array([name[:-2] if name.endswith(".0") and name[:-2].isdigit() else name for name in tracks])
     order = np.lexsort((*bearings.T, ids.argsort().argsort()[track], view))
     track, view, bearings = track[order], view[order], bearings[order]
     repeat = (np.diff(track) == 0) & (np.diff(view) == 0) & (np.diff(bearings, axis=0) == 0).all(1)

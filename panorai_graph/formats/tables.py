@@ -16,6 +16,7 @@ from panorai_graph.formats.text import read_text
 from panorai_graph.geometry.types import Bools, Floats, Ints
 
 HEADER_WITHIN = 50  # lines
+DECIMAL_COMMA = r"^\D?(0|\d{4,})?,|,(\d{1,2}|\d{4,})($|\D)"
 NUMBER = r"^[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$"
 
 
@@ -26,6 +27,7 @@ class Sheet:
     path: Path
     cells: pa.Table
     lines: Ints
+    delimiter: str
 
     def refuse(self, bad: Bools, cause: str, column: str | None = None) -> None:
         """Stop at the first bad row, if there is one."""
@@ -42,17 +44,22 @@ class Sheet:
 
     def numbers(self, *columns: str) -> Floats:
         """Finite numbers (rows, columns), with decimal points or decimal commas throughout."""
-        points = any(pc.any(pc.match_substring(self.cells[column], ".")).as_py() for column in columns)
+        points = self._any(columns, r"\.")
+        # "1,500" is a decimal only where semicolons, or a cell such as "0,5", say that commas are.
+        commas = not points and (self.delimiter == ";" or self._any(columns, DECIMAL_COMMA))
         values = []
         for column in columns:
             cells = pc.replace_substring(self.cells[column], "−", "-")
             self.refuse(~pc.match_substring_regex(cells, NUMBER).to_numpy(), "write a plain number.", column)
-            if points:
-                cause = "other cells use a decimal point, so this comma is ambiguous. Remove thousands separators."
+            if not commas:
+                cause = "the comma is ambiguous. Use one decimal mark throughout, and no thousands separators."
                 self.refuse(pc.match_substring(cells, ",").to_numpy(), cause, column)
             values.append(pc.replace_substring(cells, ",", ".").cast(pa.float64()).to_numpy())
             self.refuse(~np.isfinite(values[-1]), "the number is too large.", column)
         return np.stack(values, axis=1)
+
+    def _any(self, columns: Sequence[str], pattern: str) -> bool:
+        return any(pc.any(pc.match_substring_regex(self.cells[column], pattern)).as_py() for column in columns)
 
 
 def read_sheet(path: Path, columns: list[str], optional: Sequence[str] = ()) -> Sheet:
@@ -87,7 +94,7 @@ def read_sheet(path: Path, columns: list[str], optional: Sequence[str] = ()) -> 
     filled = np.any([pc.not_equal(column, "").to_numpy() for column in cells.columns], axis=0)
     if not filled.any():
         raise InputError(f"{path} has no rows under its header.")
-    return Sheet(path, cells.filter(filled), lines[filled])
+    return Sheet(path, cells.filter(filled), lines[filled], delimiter)
 
 
 def _find_header(path: Path, lines: list[str], columns: list[str]) -> tuple[int, str, list[str]]:

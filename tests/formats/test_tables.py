@@ -38,6 +38,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
         ("title\n\n" + CLEAN.replace("007,0", "\n007,abc"), "line 6: x is 'abc'"),
         (CLEAN.replace("007,0", "007,nan"), "line 3: x is 'nan'"),
         (CLEAN.replace("007,0", '007,"1,234"'), "line 3.*ambiguous"),
+        ('name,x,y,z,qw,qx,qy,qz\na,"1,500",0,0,1,0,0,0', "line 2.*ambiguous"),
         (CLEAN.replace("1.5", "1,5"), "line 2: 9 cells"),
         (CLEAN.replace("0,1,0", "0,2,0"), "line 3.*unit quaternion"),
         (CLEAN + "007,9,0,0,1,0,0,0\n", "line 4.*another pose"),
