@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import count
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from panorai_graph.errors import InputError, some
 from panorai_graph.formats.photos import SUFFIXES
@@ -17,13 +18,27 @@ def plain(name: str) -> str:
     return str(path.with_suffix("") if path.suffix.lower() in SUFFIXES else path)
 
 
+class Fit(NamedTuple):
+    """How well a name fits a view; the least is the best."""
+
+    earlier: bool  # the view is not of this ingest
+    cut: int  # leading folders of the name that were ignored
+    inexact: bool
+    alias: int  # its name, its source and path, its path, or its file's name
+    view: str
+
+    @property
+    def by_folder(self) -> bool:
+        return self.alias == 1
+
+
 class Roster:
     """The site's views as this ingest changes them."""
 
-    def __init__(self, views: list[Row], survey: str, *, any_survey: bool) -> None:
+    def __init__(self, views: list[Row], survey: str) -> None:
         self.views = {view["name"]: view for view in views}
         self.touched: dict[str, Row] = {}
-        self._survey, self._any_survey = survey, any_survey
+        self.survey = survey
         self._by_photo = {view["photo"]: view for view in views}
         self._by_alias: dict[str, dict[str, int]] = defaultdict(dict)
         self.own: set[str] = set()  # the views that this ingest brings
@@ -45,8 +60,8 @@ class Roster:
 
     def add_bare(self, name: str, camera: str) -> Row:
         """A view without a photo."""
-        view = self._new(self._survey, name) | {"camera": camera}
-        self.views[view["name"]] = view
+        view = self._new(self.survey, name)
+        view["camera"] = camera
         self.own.add(view["name"])
         self._index(view)
         return self.touch(view)
@@ -55,46 +70,43 @@ class Roster:
         self.touched[view["name"]] = view
         return view
 
-    def find(self, name: str, origin: object) -> Row | None:
-        """The view meant by a name in a side file: first among this ingest's, then the survey's, then the site's."""
-        parts = plain(name).split("/")
-        # A table may spell out more of the path than the view's name does.
-        tails = ("/".join(parts[start:]) for start in range(len(parts)))
-        ranks = {}
-        for cut, tail in enumerate(tails):
-            for found, closeness in self._by_alias.get(tail, {}).items():
-                elsewhere = self.views[found]["survey"] != self._survey
-                usable = found in self.own or self._any_survey or not elsewhere
-                if usable and found not in ranks and (not cut or self.views[found]["photo"]):
-                    ranks[found] = (found not in self.own, elsewhere, cut, found != name, closeness)
-        best = [found for found, rank in ranks.items() if rank == min(ranks.values())]
-        if len(best) > 1:
-            raise InputError(f"{origin}: {name!r} could mean {some(best)}. Use the view's whole name.")
-        return self.views[best[0]] if best else None
-
     def pair(self, names: Iterable[str], origin: object) -> dict[str, Row]:
-        """The view of each name that has one."""
-        paired: dict[str, Row] = {}
+        """The view that each name in a side file means: one of this ingest's, or else one of the survey's."""
+        found = {name: best for name in names if (best := self._closest(name, origin))}
+        # A table that names this site's folders means other photos by the rows that name other folders.
+        if any(fit.by_folder for fit in found.values()):
+            found = {name: fit for name, fit in found.items() if fit.by_folder or not fit.cut}
         claimed: dict[str, str] = {}
-        for name in names:
-            if view := self.find(name, origin):
-                if (other := claimed.setdefault(view["name"], name)) != name:
-                    raise InputError(f"{origin}: both {other!r} and {name!r} mean the view {view['name']}. Keep one.")
-                paired[name] = view
-        return paired
+        for name, fit in sorted(found.items(), key=lambda item: item[1]):
+            other = claimed.setdefault(fit.view, name)
+            if other != name and found[other].cut == fit.cut:
+                raise InputError(f"{origin}: both {other!r} and {name!r} mean the view {fit.view}. Keep one.")
+        return {name: self.views[view] for view, name in claimed.items()}
+
+    def _closest(self, name: str, origin: object) -> Fit | None:
+        parts, fits = plain(name).split("/"), []
+        for cut in range(len(parts)):  # a table may spell out more of the path than the view's name does
+            for view, alias in self._by_alias.get("/".join(parts[cut:]), {}).items():
+                row = self.views[view]
+                if (view in self.own or row["survey"] == self.survey) and (row["photo"] or not cut):
+                    fits.append(Fit(view not in self.own, cut, view != name, alias, view))
+        best = min(fits, default=None)
+        if best and len(rivals := [fit.view for fit in fits if fit[:-1] == best[:-1]]) > 1:
+            raise InputError(f"{origin}: {name!r} could mean {some(rivals)}. Use the view's whole name.")
+        return best
 
     def _waiting_for(self, photo: Row) -> Row | None:
         views = (self.views[name] for name in self._by_alias.get(plain(photo["path"]), {}))
-        return next((view for view in views if not view["photo"] and view["survey"] == self._survey), None)
+        return next((view for view in views if not view["photo"] and view["survey"] == self.survey), None)
 
     def _new(self, source: str, path: str) -> Row:
         path = unicodedata.normalize("NFC", path)
         options = (f"{source}-{n}/{path}" if n > 1 else f"{source}/{path}" if n else path for n in count())
         name = next(option for option in options if option not in self.views)
-        self.views[name] = {"name": name, "survey": self._survey, "source": source, "path": path, "photo": None}
+        self.views[name] = {"name": name, "survey": self.survey, "source": source, "path": path, "photo": None}
         return self.views[name]
 
     def _index(self, view: Row) -> None:
         aliases = [view["name"], f"{view['source']}/{view['path']}", view["path"], PurePosixPath(view["path"]).name]
-        for closeness, alias in enumerate(aliases):
+        for closeness, alias in enumerate(aliases if view["photo"] else aliases[:3]):
             self._by_alias[plain(alias)].setdefault(view["name"], closeness)

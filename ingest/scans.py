@@ -1,22 +1,20 @@
 """An ingest: photos and side data become one commit, or none."""
 
 import logging
-from collections.abc import Iterable
 from dataclasses import asdict
 
 import pyarrow as pa
 
-from panorai_graph.errors import InputError, StageError, some, suggest
+from panorai_graph.errors import InputError, StageError, some
 from panorai_graph.formats.concepts import DEFAULT, Concept, check_proxies, read_concepts
 from panorai_graph.formats.models import class_names
-from panorai_graph.formats.photos import camera_from_spec, grid_for
 from panorai_graph.formats.poses_and_tracks import POSE
-from panorai_graph.geometry.cameras import camera_from_json
-from panorai_graph.ingest.delivery import METRES, Delivery, Request, SideFile, receive
+from panorai_graph.ingest.delivery import METRES, Delivery, Request, receive
 from panorai_graph.ingest.roster import Roster
+from panorai_graph.ingest.side_data import side_rows
 from panorai_graph.settings import stored_settings
 from panorai_graph.store.commit import Commit
-from panorai_graph.store.schema import SUPPLIED, WINDOW
+from panorai_graph.store.schema import SUPPLIED
 from panorai_graph.store.snapshot import Row
 from panorai_graph.store.store import Store
 
@@ -40,31 +38,13 @@ def ingest(store: Store, request: Request) -> pa.Table:
 
 def _record(commit: Commit, delivery: Delivery) -> dict[str, tuple[int, int]]:
     request, survey = delivery.request, _choose_survey(commit, delivery.request.survey)
-    roster = Roster(commit.before.rows("FROM stored.views"), survey, any_survey=request.survey is None)
+    roster = Roster(commit.before.rows("FROM stored.views"), survey)
     views = [roster.add_photo(photo, restate_camera=request.camera is not None) for photo in delivery.photos]
     if elsewhere := [view["name"] for view in views if view["survey"] != survey]:
         log.warning("Already in another survey, and left there: %s.", some(elsewhere))
-    poses = [
-        {"view": view["name"], "frame": SUPPLIED, **dict(zip(POSE, delivery.poses[name], strict=True))}
-        for name, view in _posed(roster, delivery).items()
-    ]
-    tracks = [
-        {"view": view["name"], "arrays": delivery.tracks[name]}
-        for name, view in _paired(roster, delivery.tracks, request.tracks).items()
-    ]
-    cams = _rasters(roster, delivery.cams, request.cams)
-    depths = _rasters(roster, delivery.depths, request.depth)
-    for mask in _rasters(roster, delivery.masks, request.masks):
-        roster.touch(roster.views[mask["view"]]).update(mask=mask["arrays"], mask_camera=mask["camera"])
+    given = side_rows(commit.before, roster, delivery) | {"settings": request.settings}
     _set_units(commit, delivery)
-    given = {
-        "views": list(roster.touched.values()),
-        "poses": poses,
-        "supplied_tracks": tracks,
-        "cams": cams,
-        "depths": depths,
-    }
-    given |= {"boxes": _boxes(commit, roster, delivery), "settings": request.settings}
+    given = {"views": list(roster.touched.values()), **given}
     counts = {table: (len(rows), commit.put(table, rows)) for table, rows in given.items()}
     return counts | {"concepts": _set_concepts(commit, delivery, roster, given)}
 
@@ -75,79 +55,6 @@ def _choose_survey(commit: Commit, asked: str | None) -> str:
     surveys.setdefault(chosen, {"name": chosen, "number": len(surveys) + 1})
     commit.put("surveys", [row | {"current": name == chosen} for name, row in surveys.items()])
     return chosen
-
-
-def _posed(roster: Roster, delivery: Delivery) -> dict[str, Row]:
-    """The view of each pose. A pose without a photo makes a view when there is evidence for one, or no photo at all."""
-    request = delivery.request
-    photos = any(view["photo"] for view in roster.views.values())
-    if not photos or (not request.sources and (delivery.tracks or delivery.cams or delivery.boxes)):
-        sample = next(iter((delivery.cams | delivery.depths).values()), None) if request.camera else None
-        size = (sample.width, sample.height) if sample else (2048, 1024)
-        camera = camera_from_spec(request.camera or "equirectangular", *size).to_json()
-        for name in [name for name in delivery.poses if not roster.find(name, request.poses)]:
-            roster.add_bare(name, camera)
-    return _paired(roster, delivery.poses, request.poses)
-
-
-def _paired(roster: Roster, names: Iterable[str], origin: object) -> dict[str, Row]:
-    """Side data may cover more views than are ingested so far, but covering none of them is a mistake."""
-    paired = roster.pair(names, origin)
-    strays = [name for name in names if name not in paired]
-    if strays and not paired:
-        hint = suggest(strays[0], roster.views) if roster.views else "Give the photos, or --poses, too."
-        raise InputError(f"{origin} names no view of this site: {some(strays)}. {hint}")
-    if strays:
-        log.warning("%s: left out, as the site has no such view: %s.", origin, some(strays))
-    return paired
-
-
-def _rasters(roster: Roster, files: dict[str, SideFile], origin: object) -> list[Row]:
-    rows = []
-    for name, view in _paired(roster, files, origin).items():
-        file, camera = files[name], camera_from_json(view["camera"])
-        grid = grid_for(camera, file.width, file.height)
-        if grid is None:
-            raise InputError(
-                f"{file.path} is {file.width}×{file.height}, which is neither the shape of {view['name']} "
-                f"({camera.width}×{camera.height}) nor a 2:1 panorama. Check that its axes are (H, W)."
-            )
-        row = {"view": view["name"], "source": SUPPLIED, "camera": grid.to_json(), "arrays": file.blob}
-        rows.append(row | {"channels": file.channels})
-    return rows
-
-
-def _boxes(commit: Commit, roster: Roster, delivery: Delivery) -> list[Row]:
-    """A detector is taken to have seen the views that came with its table, even those in which it drew no box."""
-    boxes, origin = delivery.boxes, delivery.request.anchors
-    if boxes is None:
-        return []
-    paired = _paired(roster, boxes.rows, origin)
-    came = roster.own or {
-        name for name, view in roster.views.items() if view["survey"] in {v["survey"] for v in paired.values()}
-    }
-    earlier = commit.before.mapping("SELECT view, encoder FROM stored.boxes")
-    found: dict[str, list[Row]] = {name: [] for name in sorted(came - earlier.keys())}
-    for name, view in paired.items():
-        rows = boxes.rows[name]
-        found[view["name"]] = [
-            {
-                "label": boxes.labels[k],
-                "score": boxes.scores[k],
-                **dict(zip(WINDOW, window, strict=True)),
-                "embedding": boxes.embeddings[k],
-            }
-            for k, window in zip(rows, boxes.windows(rows, camera_from_json(view["camera"])), strict=True)
-        ]
-    if boxes.encoder and (others := {e for name, e in earlier.items() if name not in found} - {None, boxes.encoder}):
-        raise InputError(
-            f"{origin} has embeddings of {boxes.encoder!r}, and the site has those of {some(others)}. Use one encoder."
-        )
-    channels = sorted(set(boxes.labels))
-    return [
-        {"view": name, "channels": channels, "encoder": boxes.encoder if rows else None, "boxes": rows}
-        for name, rows in found.items()
-    ]
 
 
 def _set_units(commit: Commit, delivery: Delivery) -> None:

@@ -158,6 +158,8 @@ class Site:
         truth = None if reference is None else evaluation.read_reference(Path(reference))
         if self._version is None:
             self.run(stages[protocol], progress=progress)
+        elif any(self.run(stages[protocol], dry_run=True)["computed"].to_pylist()):
+            raise InputError(f"Version {self._version} has no current {protocol} folds. Evaluate without `at`.")
         return evaluation.evaluate(self._snapshot(), protocol, truth)
 
     def sql(self, query: str, *parameters: object) -> pa.Table:

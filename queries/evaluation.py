@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from panorai_graph.errors import InputError
 from panorai_graph.formats.tables import read_sheet
 from panorai_graph.geometry.types import Floats
 from panorai_graph.store.schema import CONSISTENCY, UTILITY
@@ -52,8 +51,6 @@ Reference = tuple[list[str], Floats]
 
 
 def evaluate(snapshot: Snapshot, protocol: str, reference: Reference | None) -> pa.Table:
-    if not snapshot.rows("FROM folds WHERE protocol = ? LIMIT 1", protocol):
-        raise InputError(f"Version {snapshot.version} has no {protocol} folds. Evaluate the newest version.")
     parts = (
         f"SELECT '{name}' AS measure, [value, cases]::DOUBLE[] FROM ({sql}) t(value, cases)"
         for name, sql in MEASURES.items()

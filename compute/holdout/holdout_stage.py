@@ -26,8 +26,8 @@ def _plan(protocol: str, snapshot: Snapshot, settings: Settings) -> Iterator[Uni
     supplied = snapshot.mapping("SELECT view, arrays FROM stored.supplied_tracks")
 
     def geometry(names: list[str]) -> Geometry | None:
-        ends = [(pair, {pair["view_a"], pair["view_b"]}) for pair in pairs]
-        own = [pair for pair, views in ends if views <= set(names) and not views <= supplied.keys()]
+        members = set(names)
+        own = [pair for pair in pairs if {pair["view_a"], pair["view_b"]} <= members]
         return (
             (read_matches(snapshot, names, own), [supplied.get(name) for name in names])
             if protocol == REBUILT

@@ -51,12 +51,13 @@ def group_tracks(evidence: Evidence, votes: Votes, options: Hypotheses) -> Group
     edges, leader = np.concatenate(pairs), best_by(piece, score, pieces)
     same, apart, agreeing = np.zeros(len(edges)), np.zeros(len(edges)), np.zeros(len(edges))
     by_view = split_by(votes.view, len(evidence.poses))
-    reach = votes.reach[track[leader[edges]]].min(1)
+    reach, speaking = votes.reach[track[leader[edges]]].min(1), 0
     for view, near in evidence.near(points[track[leader[edges]]].mean(1), VOTERS):
         # Each piece is represented by its best track among those that this view sees.
         rows = np.flatnonzero(np.isin(track, votes.track[by_view[view]]))
         best = best_by(piece[rows], score[rows], pieces)
         shown, witness = rows[best[best >= 0]], evidence.witness(view)
+        speaking += bool(witness.scores.support.any())
         at, number = points[track[shown]], np.where(best >= 0, np.cumsum(best >= 0) - 1, -1)
         ends = number[edges[near]]
         ranges = np.append(length(at - witness.pose.centre), np.inf)[ends[:, 0]]
@@ -76,7 +77,7 @@ def group_tracks(evidence: Evidence, votes: Votes, options: Hypotheses) -> Group
         agreeing[near] += joined & (doubt == 0)
     affinity = options.max_separated - apart / np.maximum(same + apart, 1e-300)
     affinity -= options.max_separated * _leap(points[track[leader]], edges)
-    affinity[(affinity > 0) & (agreeing < options.min_views)] = 0
+    affinity[(affinity > 0) & (agreeing < min(options.min_views, speaking))] = 0
     roots, group = np.unique(
         _agglomerate(edges, affinity * score[leader[edges]].min(1) ** 2, pieces), return_inverse=True
     )

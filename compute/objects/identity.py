@@ -34,16 +34,16 @@ class Register:
         """`hypotheses` come in the order of their surveys."""
         batches, known = defaultdict(list), defaultdict(list)
         for row in hypotheses:
-            batches[row["survey"], row["concept"], row["frame"]].append(row)
+            batches[row["survey"], row["concept"]].append(row)
         for row in self.known:
-            known[row["concept"], row["frame"]].append(row)
+            known[row["concept"]].append(row)
         self._numbers = Counter(
             {_stem(row["concept"]): row["number"] for row in sorted(self.given, key=lambda r: r["number"])}
         )
         self._before = {(row["object"], row["survey"]): row for row in self.known if row["live"]}
         heirs: dict[str, str] = {}
-        for (_, concept, frame), batch in batches.items():
-            heirs |= self._match(sorted(batch, key=_strength), known[concept, frame])
+        for (_, concept), batch in batches.items():
+            heirs |= self._match(sorted(batch, key=_strength), known[concept])
         remaining = {row["object"] for row in self.sightings}
         for name in sorted({name for name, _ in self._before} - remaining):
             if name in heirs:
@@ -112,12 +112,14 @@ def _likeness(batch: list[Row], known: list[Row]) -> dict[tuple[int, int], float
     """For the pairs (hypothesis, known sighting) that have anything in common, a number up to 2."""
     by_track, by_view = defaultdict(list), defaultdict(list)
     bare: dict[str, list[int]] = defaultdict(list)
+    frames = {row["frame"] for row in batch}
     for old, row in enumerate(known):
         for track in row["tracks"]:
             by_track[track].append(old)
         for view in row["windows"]:
             by_view[view].append(old)
-            bare[view] += [] if row["tracks"] else [old]
+            # Without tracks, or after its views have moved to another frame, a sighting has only its directions.
+            bare[view] += [] if row["tracks"] and row["frame"] in frames else [old]
     likeness: dict[tuple[int, int], float] = defaultdict(float)
     for new, row in enumerate(batch):
         for old, shared in Counter(old for track in row["tracks"] for old in by_track[track]).items():
@@ -125,7 +127,7 @@ def _likeness(batch: list[Row], known: list[Row]) -> dict[tuple[int, int], float
             likeness[new, old] += (shared / min(sizes) + shared / max(sizes)) / 2
         for view, window in row["windows"].items():
             for old in (bare if row["tracks"] else by_view)[view]:
-                likeness[new, old] = _by_bearing(window, known[old]["windows"][view])
+                likeness[new, old] = max(likeness[new, old], _by_bearing(window, known[old]["windows"][view]))
     located = [old for old, row in enumerate(known) if row["tracks"]]
     tree = KDTree(np.array([[known[old][axis] for axis in "xyz"] for old in located]).reshape(-1, 3))
     for new, row in enumerate(batch):
@@ -137,6 +139,8 @@ def _likeness(batch: list[Row], known: list[Row]) -> dict[tuple[int, int], float
 
 def _by_place(a: Row, b: Row) -> float:
     """How far two boxes coincide. They are thickened first, as points on one face of an object make a flat box."""
+    if a["frame"] != b["frame"]:
+        return 0.0
     boxes = np.array([[row[column] for column in BOX] for row in (a, b)]).reshape(2, 2, 3)
     sizes = np.sort(boxes[:, 1] - boxes[:, 0])
     boxes += np.array([[-1], [1]]) * (0.2 * sizes[:, 1].max() + 0.02 * sizes.max())

@@ -98,13 +98,14 @@ def cases_of(snapshot: Snapshot) -> Iterator[Case]:
     concepts = concepts_of(snapshot)
     cams = snapshot.keyed("SELECT * REPLACE (md5(channels::VARCHAR) AS channels) FROM cams")
     depths, boxes = snapshot.keyed("FROM depths"), snapshot.keyed("FROM stored.boxes")
+    # A label that the detector gave in any view is one that it could have given in all.
+    labels = sorted({label for row in boxes.values() for label in row["channels"]})
+    boxes = {view: row | {"channels": labels} for view, row in boxes.items()}
     triangulated = digests(snapshot, "triangulate")
 
     def fetch(scene: Scene, run: str) -> StoredEvidence:
         channels = snapshot.mapping("SELECT md5(channels::VARCHAR), channels FROM (SELECT DISTINCT channels FROM cams)")
-        offered = {
-            name for names in [*channels.values(), *(row["channels"] for row in boxes.values())] for name in names
-        }
+        offered = {name for names in [*channels.values(), labels] for name in names}
         check_proxies(concepts, sorted(offered), "The site's concepts")
         own = {
             name: cams[name] | {"channels": channels[cams[name]["channels"]]} for name in scene.names if name in cams

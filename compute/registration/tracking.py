@@ -29,7 +29,8 @@ def build_tracks(
     scene: Scene, graph: MatchGraph, supplied: list[str | None], options: Triangulate
 ) -> dict[str, pa.Table]:
     """The tables `tracks`, `observations` and `pose_checks`. `supplied` names each view's blob of bearings, if any."""
-    observed = _observed(scene, _trusted(scene, graph), supplied)
+    wanted = {(a, b): pairs for (a, b), pairs in graph.matches.items() if not (supplied[a] and supplied[b])}
+    observed = _observed(scene, _trusted(scene, replace(graph, matches=wanted)), supplied)
     refined = scene.registered_here and not any(supplied)
     if refined:
         coarsest = float(np.degrees(max(shot.camera.pixel_angle for shot in scene.shots)))

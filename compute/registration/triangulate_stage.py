@@ -23,7 +23,7 @@ def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
     pairs = defaultdict(list)
     for pair in connected_pairs(snapshot):
         a, b = pair["view_a"], pair["view_b"]
-        if a in home and home[a] == home.get(b) and not (a in supplied and b in supplied):
+        if a in home and home[a] == home.get(b):
             pairs[home[a]].append(pair)
 
     def prepare(scene: Scene) -> Job:

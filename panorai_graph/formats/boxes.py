@@ -12,6 +12,7 @@ from panorai_graph.geometry.types import Floats, Ints
 from panorai_graph.geometry.windows import windows_around
 
 EDGES = ["left", "top", "right", "bottom"]
+WIDEST = np.radians(70)
 OVERHANG = 0.02  # of the picture; detectors draw a little past its edge
 
 
@@ -25,8 +26,8 @@ class Boxes:
     encoder: str | None
     embeddings: list[list[float] | None]
 
-    def windows(self, rows: Ints, camera: Camera) -> Floats:
-        """The window around each of a view's boxes. On a full panorama, a box may run over the seam."""
+    def windows(self, rows: Ints, camera: Camera) -> tuple[Ints, Floats]:
+        """Windows (N, 4) on a view's boxes, and the row of each. On a full panorama, a box may run over the seam."""
         boxes, size = self.pixels[rows].copy(), np.array([camera.width, camera.height] * 2)
         boxes[:, 2] += camera.width * (camera.wraps & (boxes[:, 2] < boxes[:, 0]))
         limit = size * (1 + OVERHANG) * (1, 1, 1 + camera.wraps, 1)
@@ -35,10 +36,24 @@ class Boxes:
         self.sheet.refuse(
             bad, f"left, top, right, bottom is no box in the view's {camera.width}×{camera.height} pixels."
         )
+        # A wide box on a panorama curves too much for one window, so it becomes a row of half-overlapping ones.
+        widths = boxes[:, 2] - boxes[:, 0]
+        parts = np.where(
+            widths * camera.pixel_angle > WIDEST, np.ceil(2 * widths * camera.pixel_angle / WIDEST), 1
+        ).astype(int)
+        part, step = (
+            np.arange(parts.sum()) - np.repeat(parts.cumsum() - parts, parts),
+            np.repeat(widths / (parts + 1), parts),
+        )
+        boxes = boxes.repeat(parts, axis=0)
+        boxes[:, 0] += part * step
+        boxes[:, 2] = boxes[:, 0] + 2 * step
         # Through the middle of each side: on a panorama the corners bulge far past the object.
         sides = np.array([[0, 0.5], [1, 0.5], [0.5, 0], [0.5, 1]])
         bearings = camera.bearings(boxes[:, None, :2] + sides * (boxes[:, None, 2:] - boxes[:, None, :2]))
-        return windows_around(np.arange(len(rows)).repeat(4), bearings.reshape(-1, 3), len(rows), 0)
+        return rows.repeat(parts), windows_around(
+            np.arange(len(boxes)).repeat(4), bearings.reshape(-1, 3), len(boxes), 0
+        )
 
 
 def read_boxes(path: Path) -> Boxes:

@@ -17,6 +17,9 @@ def files_in(source: Path, suffixes: Collection[str]) -> dict[str, Path]:
     paths = [source] if source.is_file() else list(_walk(source, set()))
     root = source.parent if source.is_file() else source
     found = {path.relative_to(root).as_posix(): path for path in paths if path.suffix.lower() in suffixes}
+    for path in found.values():
+        if re.search("[\ud800-\udfff]", str(path.absolute())):
+            raise InputError(f"{str(path)!a} has a name that is not UTF-8. Rename it.")
     if not found:
         raise InputError(f"{source} holds no {', '.join(sorted(suffixes))} file. Check the path.")
     return {name: found[name] for name in sorted(found, key=natural)}

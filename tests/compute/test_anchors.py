@@ -166,3 +166,25 @@ def test_rival_concepts_never_fuse_and_soft_nms_keeps_the_score(mapped, tmp_path
     assert not column(mapped, "from sightings s join hypotheses h on h.id = s.hypothesis where s.score <> h.score")
     decayed = "select count(*) from objects where state = 'ambiguous' and rank_score < 0.2 * score"
     assert value(mapped, decayed) == len(places(mapped, "ambiguous")) / 2
+
+
+def test_boxes_in_batches_say_the_same_as_in_one_table(site, supplied, plant, poses, tmp_path):
+    header, *rows = detect(tmp_path / "all.csv", plant, poses).read_text().splitlines()
+    tanks = [row for row in rows if ",tank," in row and row < "view0002"]
+    drums = [row for row in rows if ",drum," in row and row > "view0002"]
+    site.ingest(poses=supplied["poses"], tracks=supplied["tracks"])
+    said = []
+    for batches in ([tanks, drums], [tanks + drums]):
+        for batch in batches:
+            (tmp_path / "b.csv").write_text("\n".join([header, *batch]))
+            site.map(anchors=tmp_path / "b.csv")
+        said.append(site.sql("select id, state, score from hypotheses order by id"))
+    assert said[0] == said[1]
+
+
+def test_a_wide_box_stays_where_it_was_drawn(mapped, tmp_path):
+    (tmp_path / "b.csv").write_text("view,label,left,top,right,bottom\nview0001,pipe,100,300,1100,360")
+    mapped.ingest(anchors=tmp_path / "b.csv")
+    boxes = value(mapped, "select boxes from stored.boxes where view = 'view0001'")
+    assert all(27 < box["lat_deg"] < 37 for box in boxes)
+    assert boxes[0]["lon_deg"] < -125 and boxes[-1]["lon_deg"] > -25

@@ -46,7 +46,9 @@ def test_nothing_of_a_views_semantics_reaches_its_own_fold(mapped, supplied, tmp
     score = "select median(centre_score) from fold_hypotheses where view = 'view0004' and state = 'confirmed'"
     assert value(mapped, score) > 0.6
     mapped.ingest(cams=edit_arrays(supplied["cams"], tmp_path / "cams", corrupt))
-    mapped.evaluate(protocol)
+    with pytest.raises(InputError, match="no current"):
+        mapped.at(mapped.version).evaluate(protocol)
+    assert mapped.evaluate(protocol) == mapped.at(mapped.version).evaluate(protocol)
     assert mapped.sql(PREDICTED, "view0004") == own
     assert mapped.sql(PREDICTED, "view0009") != other
     assert value(mapped, score) < 0.2

@@ -175,3 +175,17 @@ def test_without_tracks_there_are_only_bearings(site, supplied):
     assert set(site.map(poses=supplied["poses"], cams=supplied["cams"])["mode"].to_pylist()) == {"bearing_only"}
     site.map(tracks=supplied["tracks"])
     assert site.history(next(iter(places(site))))["kind"].to_pylist() == ["proposed", "confirmed"]
+
+
+def test_ids_hold_when_supplied_poses_move_the_photos_to_another_frame(site, photos, plant, poses, tmp_path):
+    site.map(photos[:5], cams=survey.write_cams(tmp_path / "cams", plant, poses[:5]))
+    before = set(places(site))
+    site.map(poses=survey.write_poses(tmp_path / "p.csv", poses[:5]), units="m")
+    assert len(before & places(site).keys()) >= len(before) - 1 > 4
+    assert column(site, "select distinct frame from objects") == ["supplied"]
+
+
+def test_one_views_cam_proposes_whole_objects_and_confirms_none(site, supplied, plant):
+    site.map(**supplied | {"cams": supplied["cams"] / "view0004.npz"})
+    assert not places(site)
+    assert 8 <= len(site.objects()) < 3 * len(plant.concepts)

@@ -132,3 +132,43 @@ def test_a_mask_keeps_its_pixels_out_of_tracks(mapped, tmp_path):
 def test_a_past_version_is_read_only(mapped):
     with pytest.raises(SiteError, match="read-only"):
         mapped.at(1).ingest(units="m")
+
+
+XS = "select name, x from views order by name"
+
+
+def test_side_data_never_reaches_another_survey(site, tmp_path):
+    site.ingest(poses=pose_table(tmp_path / "p.csv", "a", "b"))
+    site.ingest(poses=pose_table(tmp_path / "p.csv", "a"), survey="second")
+    site.ingest(poses=pose_table(tmp_path / "p.csv", "b"))
+    assert site.sql(XS).to_pydict() == {"name": ["a", "b", "second/a", "second/b"], "x": [0, 1, 0, 0]}
+
+
+def test_rows_for_another_folder_do_not_move_this_ones_photos(site, photos, tmp_path):
+    site.ingest(folder(tmp_path / "jan", one=photos[0], two=photos[1]))
+    site.ingest(poses=pose_table(tmp_path / "p.csv", "feb/one.jpg", "jan/two.jpg", "feb/two.jpg"))
+    assert site.sql(XS)["x"].to_pylist() == [None, 1]
+    site.ingest(folder(tmp_path / "feb", one=photos[2]), poses=pose_table(tmp_path / "p.csv", "two", "x", "one"))
+    assert site.sql(XS).to_pydict() == {"name": ["feb/one.jpg", "one.jpg", "two.jpg"], "x": [2, None, 1]}
+
+
+def test_a_corrected_lens_needs_its_rasters_again(site, tmp_path):
+    Image.new("L", (64, 64), 255).save(picture := tmp_path / "a.png")
+    mask = shutil.copy(picture, folder(tmp_path / "masks"))
+    site.ingest(picture, masks=mask, camera="fisheye:180")
+    with pytest.raises(InputError, match="masks for its old camera"):
+        site.ingest(picture, camera="fisheye:200")
+    site.ingest(picture, masks=mask, camera="fisheye:200")
+    assert value(site, "select mask_camera->>'fov_deg' from stored.views") == "200.0"
+
+
+def test_a_view_without_a_photo_takes_its_shape_from_a_later_raster(site, tmp_path):
+    site.ingest(poses=pose_table(tmp_path / "p.csv", "a"), camera="pinhole:70")
+    np.savez(tmp_path / "a.npz", range=np.ones((30, 40)), support=np.ones((30, 40), bool))
+    site.ingest(depth=tmp_path / "a.npz", camera="pinhole:70")
+    assert value(site, "select camera from depths") == value(site, "select camera from views")
+
+
+def test_a_name_that_is_not_utf8_is_a_clear_error(site, photos, tmp_path):
+    with pytest.raises(InputError, match="not UTF-8"):
+        site.ingest(folder(tmp_path / "photos", **{"K\udcfchler": photos[0]}))
