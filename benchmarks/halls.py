@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
+from panorai_graph.geometry.poses import Pose
 from panorai_graph.synthetic import survey
-from panorai_graph.synthetic.plant import empty_plant, walk
+from panorai_graph.synthetic.plant import ALONG_X, STEEL, UPRIGHT, empty_plant, walk
+from panorai_graph.synthetic.raycast import Shape
 from panorai_graph.synthetic.render import simulate_tracks
 
 
@@ -44,10 +47,48 @@ def hall(seed, length=30.0, awkward=False):
     return plant
 
 
-def write_hall(folder, plant, condition, seed, views, tracks):
+def open_floor(seed, awkward=False):
+    """As many objects scattered with no aisle, thin pipes in every direction, and the drums in a row or in two."""
+    rng, plant, taken = np.random.default_rng(seed), empty_plant(30, 24), []
+
+    def spot(radius):
+        while True:
+            place = rng.uniform((2 + radius, radius - 11), (28 - radius, 11 - radius))
+            if all(np.linalg.norm(place - other) > radius + room + 1 for other, room in taken):
+                taken.append((place, radius))
+                return place
+
+    if awkward:
+        plant.tank(*spot(4), 4, 6)
+        plant.pipe(15, rng.uniform(-9, 9), 7.5, 24, 0.2)
+        middle = spot(2.2)
+        for k in range(6):
+            plant.drum(*(middle + ((k % 3 - 1, k // 3 - 0.5) if seed % 2 else 0.7 * (k - 2.5))))
+        plant.concepts[-6:] = ["tank"] * 6
+    for radius in rng.uniform(0.4, 1.2, 6 if awkward else 12):
+        plant.tank(*spot(radius), radius, rng.uniform(1.5, 4))
+    for k, radius in enumerate(rng.uniform(0.12, 0.25, 5 if awkward else 8)):
+        lying = Rotation.from_euler("z", rng.uniform(0, np.pi)).as_matrix() @ ALONG_X
+        place, axes = ((*spot(2), rng.uniform(0.5, 3.5)), lying) if k % 3 else ((*spot(0.3), 2), UPRIGHT)
+        plant.add("pipe", STEEL, (Shape.CYLINDER, place, (radius, radius, 2), axes))
+    return plant
+
+
+def stations(plant, count, seed):
+    """Poses spread over the whole floor, each the farthest free place from those before it."""
+    places = np.random.default_rng(seed).uniform((3, -9, 1.6), (27, 9, 1.6), (2000, 3))
+    for low, high in map(plant.box, range(len(plant.concepts))):
+        places = places[((places < low - 0.5) | (places > high + 0.5)).any(1)]
+    chosen = [places[0]]
+    while len(chosen) < count:
+        chosen.append(places[np.linalg.norm(places[:, None] - chosen, axis=2).min(1).argmax()])
+    return Pose(np.array(chosen), walk(plant, count, seed).world_from_cam)
+
+
+def write_hall(folder, plant, condition, seed, views, tracks, place=walk):
     """The options of `Site.ingest`, and the true poses."""
     folder.mkdir(parents=True, exist_ok=True)
-    poses = walk(plant, views, seed)
+    poses = place(plant, views, seed)
     observed = simulate_tracks(plant, poses, tracks, np.random.default_rng(seed), wrong=condition.wrong)
     cams = survey.write_cams(
         folder / "cams", plant, poses, seed, blur_deg=condition.blur_deg, false_peaks=condition.false_peaks

@@ -11,13 +11,15 @@ import shutil
 import subprocess
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
 import numpy as np
-from halls import CONDITIONS, hall, write_hall
+from halls import CONDITIONS, hall, open_floor, stations, write_hall
 from scoring import confirmed, plant_f1
 
 import panorai_graph
+from panorai_graph.synthetic.plant import walk
 
 SIZES = [(16, 2000), (16, 6000), (24, 3000), (32, 4000), (48, 6000), (64, 2000)]  # views, tracks
 
@@ -42,18 +44,18 @@ def timed(folder, options, stage, repeats=3):
 
 
 def quality(folder, arguments):
-    for name, condition in CONDITIONS.items():
+    for (build, place), (name, condition) in product([(hall, walk), (open_floor, stations)], CONDITIONS.items()):
         scores = {"with depth": [], "without": [], "PanorAi": []}
         for seed, size in enumerate(SIZES, arguments.seed):
-            plant, here = hall(seed, awkward=condition.awkward), folder / f"{name} {seed}"
-            options = write_hall(here, plant, condition, seed, *size)[0]
+            plant, here = build(seed, awkward=condition.awkward), folder / f"{name} {seed}"
+            options = write_hall(here, plant, condition, seed, *size, place)[0]
             for label, chosen in (("with depth", options), ("without", options | {"depth": None})):
                 scores[label].append(plant_f1(confirmed(timed(here, chosen, "reduction", 1)[1]), plant))
             if arguments.peer and size == SIZES[0]:
                 scores["PanorAi"].append(plant_f1(peer(arguments.peer, here, "generate")[1], plant))
             shutil.rmtree(here)
         figures = (f"{label} {np.mean(f1):.3f} (least {min(f1):.2f})" for label, f1 in scores.items() if f1)
-        print(f"{name}: {', '.join(figures)}", flush=True)
+        print(f"{build.__name__}, {name}: {', '.join(figures)}", flush=True)
 
 
 def speed(folder, arguments):

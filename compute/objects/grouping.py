@@ -24,6 +24,7 @@ FARTHEST = 1.0  # of their range: pieces further apart are not compared
 BEHIND, IN_FRONT, ASIDE = 0.3, 0.55, 0.2
 BLOCKED = 0.6  # how far a gap that is hidden by another object of the concept counts as a gap
 HEARD_WITHIN = 4.0  # times a piece's reach; from further off, a vote weighs next to nothing
+DOUBT = 0.1  # of the weight that a near view from the side would have
 LEVELS = 0.9 * 0.75 ** np.arange(16)[::-1]  # at which components are labelled
 BETWEEN = np.linspace(0, 1, 9)[1:-1, None]  # where the line between two pieces is sampled
 
@@ -75,6 +76,8 @@ def group_tracks(evidence: Evidence, votes: Votes, options: Hypotheses) -> Group
         same[near] += joined * (1 - doubt) * weight
         apart[near] += doubt * weight
         agreeing[near] += joined & (doubt == 0)
+    # Views along the line between two pieces would join them whatever the gap, so some doubt stands from the start.
+    apart += DOUBT * (length(np.subtract(*points[track[leader[edges.T]]])) / reach) ** 2 / 2
     affinity = options.max_separated - apart / np.maximum(same + apart, 1e-300)
     affinity -= options.max_separated * _leap(points[track[leader]], edges)
     affinity[(affinity > 0) & (agreeing < min(options.min_views, speaking))] = 0
