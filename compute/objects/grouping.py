@@ -77,7 +77,8 @@ def group_tracks(evidence: Evidence, votes: Votes, options: Hypotheses) -> Group
         apart[near] += doubt * weight
         agreeing[near] += joined & (doubt == 0)
     # Views along the line between two pieces would join them whatever the gap, so some doubt stands from the start.
-    apart += DOUBT * (length(np.subtract(*points[track[leader[edges.T]]])) / reach) ** 2 / 2
+    # A lone view is spared it: it confirms nothing, and its pieces are best proposed together.
+    apart += (speaking > 1) * DOUBT * (length(np.subtract(*points[track[leader[edges.T]]])) / reach) ** 2 / 2
     affinity = options.max_separated - apart / np.maximum(same + apart, 1e-300)
     affinity -= options.max_separated * _leap(points[track[leader]], edges)
     affinity[(affinity > 0) & (agreeing < min(options.min_views, speaking))] = 0
