@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from panorai_graph.compute.anchors.regions import Regions, holds
 from panorai_graph.compute.objects.evidence import Evidence
 from panorai_graph.compute.objects.witness import DEPTH_SLACK
-from panorai_graph.geometry.groups import distinct_pairs, split_by
+from panorai_graph.geometry.groups import distinct_pairs, nearest_in, split_by
 from panorai_graph.geometry.sphere import length
 from panorai_graph.geometry.types import Bools, Floats, Ints
 from panorai_graph.settings import Anchors
@@ -42,7 +42,7 @@ def neighbouring(evidence: Evidence, regions: Regions, options: Anchors) -> Ints
     """Pairs (P, 2) of regions of one concept, in nearby views, that may be in the same place."""
     by_view, radius, found = split_by(regions.view, len(evidence.poses)), regions.radius, [np.empty((0, 2), int)]
     stations = evidence.poses.centre
-    near = KDTree(stations).query(stations, list(range(1, min(options.views + 1, len(stations)) + 1)))[1]
+    near = nearest_in(KDTree(stations), stations, options.views + 1)
     for view, own in enumerate(by_view):
         others = np.concatenate([np.empty(0, int), *(by_view[other] for other in near[view] if other != view)])
         gaps = length(regions.centre[own, None] - regions.centre[others])

@@ -11,6 +11,7 @@ from panorai_graph.compute.objects.loading import StoredEvidence, cases_of
 from panorai_graph.compute.registration.stored_matches import StoredMatches, connected_pairs, read_matches
 from panorai_graph.compute.stage import Job, Result, Stage, Unit, content_hash, table_of
 from panorai_graph.errors import StageError
+from panorai_graph.geometry.groups import evenly
 from panorai_graph.settings import Settings
 from panorai_graph.store.schema import FIXED, REBUILT
 from panorai_graph.store.snapshot import Row, Snapshot
@@ -40,7 +41,7 @@ def _plan(protocol: str, snapshot: Snapshot, settings: Settings) -> Iterator[Uni
     for case in cases_of(snapshot):
         names = case.scene.names
         judged = [view for view, name in enumerate(names) if name in case.judged]
-        picks = np.unique(np.linspace(0, len(judged) - 1, settings.holdout.max_folds).round().astype(int))
+        picks = evenly(len(judged), settings.holdout.max_folds)
         reads, loaders = (
             content_hash([case.reads, [pair["key"] for pair in pairs]]),
             (cache(case.fetch), cache(partial(geometry, names))),

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from panorai_graph.compute.objects.witness import Witness
-from panorai_graph.geometry.groups import max_by, mean_by, split_by, sum_by
+from panorai_graph.geometry.groups import max_by, mean_by, nearest_in, split_by, sum_by
 from panorai_graph.geometry.poses import Pose
 from panorai_graph.geometry.sphere import length
 from panorai_graph.geometry.types import Array, Floats, Ints
@@ -32,10 +32,9 @@ class Evidence:
 
     def near(self, points: Floats, most: int) -> Iterator[tuple[int, Ints]]:
         """Each view, with the points for which it is among the `most` nearest."""
-        most = min(most, len(self.poses))
-        nearest = self._stations.query(points.reshape(-1, 3), list(range(1, most + 1)))[1]
+        nearest = nearest_in(self._stations, points.reshape(-1, 3), most)
         for view, rows in enumerate(split_by(nearest.ravel(), len(self.poses))):
-            yield view, rows // most
+            yield view, rows // nearest.shape[1]
 
     @cached_property
     def by_view(self) -> list[Ints]:

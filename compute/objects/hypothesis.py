@@ -61,6 +61,10 @@ class Names:
         if not found:
             return {}
         rows = [self.row(hypothesis) for hypothesis in found]
+        return {"hypotheses": table_of("hypotheses", rows), "hypothesis_views": self.verdicts(found, rows)}
+
+    def verdicts(self, found: list[Hypothesis], rows: list[Row]) -> pa.Table:
+        """Rows of `hypothesis_views`, for hypotheses whose own rows are at hand."""
         owners = np.repeat(np.arange(len(found)), [len(h.views) for h in found])
         numbers = np.concatenate([np.column_stack([h.scores, h.windows, h.utility]) for h in found])
         views = {
@@ -69,7 +73,7 @@ class Names:
             "verdict": np.concatenate([h.verdicts for h in found]),
             **columns_of(["score", *WINDOW, *UTILITY], numbers),
         }
-        return {"hypotheses": table_of("hypotheses", rows), "hypothesis_views": pa.table(views)}
+        return pa.table(views)
 
     def identify(self, found: Hypothesis) -> str:
         """A hash of its concept and its support, whatever the order of the input."""

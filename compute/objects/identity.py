@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from panorai_graph.compute.objects.hypothesis import RANK
+from panorai_graph.geometry.groups import nearest_in
 from panorai_graph.geometry.windows import centres_of, depth_in, solid_angles
 from panorai_graph.store.schema import BOX
 from panorai_graph.store.snapshot import Row
@@ -132,7 +133,7 @@ def _likeness(batch: list[Row], known: list[Row]) -> dict[tuple[int, int], float
     tree = KDTree(np.array([[known[old][axis] for axis in "xyz"] for old in located]).reshape(-1, 3))
     for new, row in enumerate(batch):
         if row["tracks"] and located:
-            for near in tree.query([row[axis] for axis in "xyz"], list(range(1, min(NEAREST, len(located)) + 1)))[1]:
+            for near in nearest_in(tree, np.array([row[axis] for axis in "xyz"]), NEAREST):
                 likeness[new, located[near]] += _by_place(row, known[located[near]])
     return likeness
 

@@ -78,8 +78,9 @@ def _reduce(register: Register, dockets: list[Docket], settings: Settings) -> Re
         # A stray track in a stronger object's region stays a hypothesis, but is not worth an entry in the register.
         standing = [hypothesis for hypothesis in standing if not {"few_tracks", "shadowed"} <= set(hypothesis.reasons)]
         ranks = soft_nms(standing, names.points, settings.reduction.soft_nms_sigma)
-        claims += [_claim(names, hypothesis, rank) for hypothesis, rank in zip(standing, ranks, strict=True)]
-        verdicts += [names.tables(standing)["hypothesis_views"]] if standing else []
+        own = [_claim(names, hypothesis, rank) for hypothesis, rank in zip(standing, ranks, strict=True)]
+        claims += own
+        verdicts += [names.verdicts(standing, own)] if standing else []
     register.reduce(claims)
     sightings = table_of("sightings", register.sightings)
     for rows in verdicts:

@@ -5,6 +5,7 @@ from scipy.spatial import KDTree
 
 from panorai_graph.compute.registration.colmap import pycolmap
 from panorai_graph.compute.registration.keypoints import Keypoints
+from panorai_graph.geometry.groups import nearest_in
 from panorai_graph.geometry.sphere import dot, unit
 from panorai_graph.geometry.types import Array, Bools, Floats, Ints
 
@@ -75,7 +76,7 @@ def near_pairs(centres: Floats, count: int) -> set[tuple[int, int]]:
     """Each position with its `count` nearest."""
     if len(centres) < 2:
         return set()
-    nearest = KDTree(centres).query(centres, list(range(1, min(count + 1, len(centres)) + 1)))[1]
+    nearest = nearest_in(KDTree(centres), centres, count + 1)
     return {(min(i, j), max(i, j)) for i, row in enumerate(nearest.tolist()) for j in row if i != j}
 
 

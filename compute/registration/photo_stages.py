@@ -10,6 +10,7 @@ from panorai_graph.compute.registration import matching, mount
 from panorai_graph.compute.registration.keypoints import Keypoints, doubled, find_keypoints
 from panorai_graph.compute.shots import Shot, shots_of
 from panorai_graph.compute.stage import Result, Stage, Unit, content_hash, ready, table_of
+from panorai_graph.geometry.groups import evenly
 from panorai_graph.settings import Features, Match, Mount, Settings
 from panorai_graph.store.blobs import Blob, Blobs
 from panorai_graph.store.snapshot import Row, Snapshot
@@ -48,7 +49,7 @@ def _plan_mount(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
     for (survey, camera), names in groups.items():
         views = learnt.get((survey, camera), [])
         if not options.frozen_at <= len(views) <= options.photos or not set(views) <= set(names):
-            views = [names[k] for k in np.unique(np.linspace(0, len(names) - 1, options.photos).round().astype(int))]
+            views = [names[k] for k in evenly(len(names), options.photos)]
         row, arrays = {"survey": survey, "camera": camera, "views": views}, [features[view] for view in views]
         job = ready(_mount, snapshot.blobs, row, arrays, options)
         yield Unit(

@@ -1,9 +1,14 @@
-"""Reductions over rows that are numbered by group."""
+"""Reductions over rows that are numbered by group, and choices of rows."""
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.sparse import csc_array
 
 from panorai_graph.geometry.types import Array, Floats, Ints
+
+if TYPE_CHECKING:
+    from scipy.spatial import KDTree
 
 
 def sum_by(group: Ints, values: Array, count: int) -> Floats:
@@ -50,3 +55,14 @@ def distinct_pairs(pairs: Ints) -> Ints:
     keys = np.sort((np.minimum(*pairs.T).astype(np.int64) << 32) | np.maximum(*pairs.T))
     keys = keys[np.diff(keys, prepend=-1) > 0]
     return np.stack([keys >> 32, keys & 0xFFFFFFFF], axis=1)
+
+
+def nearest_in(tree: "KDTree", points: Floats, most: int) -> Ints:
+    """The numbers (..., K) of the tree's points nearest to each point: `most` of them, or all that it has."""
+    numbers: Ints = tree.query(points, list(range(1, min(most, tree.n) + 1)))[1]
+    return numbers
+
+
+def evenly(count: int, most: int) -> Ints:
+    """At most `most` of the numbers below `count`, spread from the first to the last."""
+    return np.unique(np.linspace(0, count - 1, most).round().astype(int))
