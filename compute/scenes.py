@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from panorai_graph.compute.shots import Shot, shots_of
 from panorai_graph.formats.poses_and_tracks import POSE
 from panorai_graph.geometry.poses import Pose
+from panorai_graph.shots import Shot, shots_of
 from panorai_graph.store.snapshot import Row, Snapshot
 
 

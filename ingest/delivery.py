@@ -32,6 +32,7 @@ class Request:
     tracks: Path | None = None
     cams: Path | None = None
     depth: Path | None = None
+    points: Path | None = None
     masks: Path | None = None
     anchors: Path | None = None
     camera: str | None = None
@@ -60,6 +61,7 @@ class Delivery:
     boxes: Boxes | None
     cams: dict[str, SideFile]
     depths: dict[str, SideFile]
+    points: dict[str, SideFile]
     masks: dict[str, SideFile]
 
 
@@ -84,6 +86,7 @@ def receive(request: Request, staging: Staging) -> Delivery:
             tracks={view: staging.add(Blob.of_arrays(arrays, compress=False)) for view, arrays in tracks.items()},
             cams=_side_files(request.cams, {".npz"}, side_arrays.read_cams, staging, pool),
             depths=_side_files(request.depth, {".npz"}, side_arrays.read_depth, staging, pool),
+            points=_side_files(request.points, {".npz", ".ply"}, side_arrays.read_points, staging, pool),
             masks=_side_files(request.masks, {".npz", *photos.SUFFIXES}, side_arrays.read_mask, staging, pool),
             photos=_photos(request, staging, pool),
         )

@@ -32,7 +32,11 @@ def ingest(store: Store, request: Request) -> pa.Table:
             commit.message = (
                 ", ".join(f"{changed} {item}" for item, (_, changed) in counts.items() if changed) or "options"
             )
-    rows = [{"item": item, "given": given, "changed": changed} for item, (given, changed) in counts.items() if given]
+    rows = [
+        {"item": item.replace("raw_depths", "points"), "given": given, "changed": changed}
+        for item, (given, changed) in counts.items()
+        if given
+    ]
     return pa.Table.from_pylist(rows, pa.schema({"item": pa.string(), "given": pa.int64(), "changed": pa.int64()}))
 
 

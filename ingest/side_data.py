@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection
+from dataclasses import replace
 
 from panorai_graph.errors import InputError, some, suggest
 from panorai_graph.formats.photos import camera_from_spec, grid_for
@@ -28,6 +29,7 @@ def side_rows(before: Snapshot, roster: Roster, delivery: Delivery) -> dict[str,
         "supplied_tracks": [{"view": view["name"], "arrays": delivery.tracks[name]} for name, view in tracks.items()],
         "cams": _rasters(roster, delivery.cams, request.cams, request.camera),
         "depths": _rasters(roster, delivery.depths, request.depth, request.camera),
+        "raw_depths": [row | {"source": "points"} for row in _rasters(roster, delivery.points, request.points, None)],
         "masks": _rasters(roster, delivery.masks, request.masks, request.camera),
         "boxes": _boxes(before, roster, delivery),
     }
@@ -74,6 +76,9 @@ def _rasters(roster: Roster, files: dict[str, SideFile], origin: object, spec: s
         if stated and not isinstance(stated, Panorama):  # without a photo, the raster shows the lens's shape
             camera = stated
             roster.touch(view)["camera"] = camera.to_json()
+        rows_of_pixels = max(round((file.width * camera.height / camera.width) ** 0.5), 1)
+        if file.path.suffix.lower() == ".ply" and file.width % rows_of_pixels == 0:
+            file = replace(file, width=file.width // rows_of_pixels, height=rows_of_pixels)
         grid = grid_for(camera, file.width, file.height)
         if grid is None:
             raise InputError(
@@ -116,7 +121,8 @@ def _boxes(before: Snapshot, roster: Roster, delivery: Delivery) -> list[Row]:
 def _held(before: Snapshot) -> dict[str, dict[str, Row]]:
     """What was supplied earlier, by table and view."""
     held = {
-        table: before.keyed(f"FROM stored.{table} WHERE stage_run IS NULL") for table in ("poses", "cams", "depths")
+        table: before.keyed(f"FROM stored.{table} WHERE stage_run IS NULL")
+        for table in ("poses", "cams", "depths", "raw_depths")
     }
     held |= {table: before.keyed(f"FROM stored.{table}") for table in ("supplied_tracks", "boxes")}
     masks = "SELECT name AS view, mask AS arrays, mask_camera AS camera FROM stored.views WHERE mask NOTNULL"
@@ -128,7 +134,7 @@ def _check_lenses(
 ) -> None:
     """Rasters and boxes were turned into bearings through the old lens, so a new lens needs them again."""
     cameras = before.mapping("SELECT name, camera FROM stored.views WHERE photo NOTNULL")
-    for table in ("cams", "depths", "masks", "boxes"):
+    for table in ("cams", "depths", "raw_depths", "masks", "boxes"):
         for name in sorted(
             roster.touched.keys() & cameras.keys() & held[table].keys() - {row["view"] for row in rows[table]}
         ):

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -11,6 +11,7 @@ from panorai_graph.errors import InputError, suggest
 Share = Annotated[float, Field(ge=0, le=1)]
 Degrees = Annotated[float, Field(gt=0, le=90)]
 Count = Annotated[int, Field(ge=1, le=100_000)]
+Device = Literal["auto", "cpu", "cuda"]
 
 
 class Group(BaseModel):
@@ -76,6 +77,72 @@ class Triangulate(Group):
     """Fewest observations on which a view can be found inconsistent."""
     min_consistent: Share = 0.5
     """With a smaller share of consistent views, the whole survey abstains."""
+
+
+class Neighbours(Group):
+    count: Annotated[int, Field(ge=1, le=8)] = 4
+    """Photos that each view is matched against."""
+    parallax_deg: Degrees = 8.0
+    """A shared track counts fully once the two views see it this far apart, and less again from four times that."""
+
+
+class Stereo(Group):
+    enabled: bool = True
+    """Whether photos get stereo depth."""
+    width: Annotated[int, Field(ge=256, le=4096)] = 1024
+    """Pixels around the sphere, of every computed map. Time and memory grow with its square."""
+
+
+class Damo(Group):
+    enabled: bool = True
+    """Whether the site's trained network, or `model`, is a source of depth."""
+    model: str = ""
+    """A file from `train depth --out`, to use in place of the site's own network."""
+    device: Device = "auto"
+    """`auto` takes CUDA where PyTorch has it."""
+
+
+class Monocular(Group):
+    model: str = ""
+    """A transformers depth model, or one of UniK3D, by hub name or folder. Empty for none."""
+    device: Device = "auto"
+    """`auto` takes CUDA where PyTorch has it."""
+
+
+class Depth(Group):
+    max_error: Share = 0.25
+    """A network's map is not used when its median relative error at the tracks is larger."""
+    beside_supplied: bool = False
+    """Compute depth for views with supplied depth too, which still wins. Evaluating depth turns this on."""
+
+
+class Training(Group):
+    data: Annotated[str, Field(min_length=1)] = "site"
+    """`site` for its own supplied or stereo depth, `plant` for rendered rooms, or a folder in the 3D60 layout."""
+    rooms: Count = 2000
+    """How many rooms `plant` renders."""
+    size: Literal["small", "paper"] = "small"
+    """`small` suits a CPU; `paper` is the full ResNet-50 model."""
+    width: Annotated[int, Field(ge=64, le=2048, multiple_of=64)] = 128
+    """Of the panoramas that the network sees. The paper has 512."""
+    strip_pooling: bool = True
+    """Whether the encoder has it."""
+    deformable: bool = True
+    """Whether the convolutions of the encoder's last stage are."""
+    weight: Literal["cap", "sine", "none"] = "sine"
+    """Of the loss by the angle φ from the pole: (1 - abs(cos φ)) / 2, sin φ, or 1."""
+    encoder: str = "microsoft/resnet-50"
+    """The ResNet-50 that the `paper` size starts from, by hub name or folder; empty for random weights."""
+    steps: Annotated[int, Field(ge=1, le=100_000_000)] = 2000
+    """Batches to learn from."""
+    batch: Annotated[int, Field(ge=1, le=1024)] = 8
+    """Panoramas a step."""
+    learning_rate: Annotated[float, Field(ge=0, le=1)] = 0
+    """At the first step. 0 stands for 0.002 with `small`, and for the paper's 0.0001 with `paper`."""
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    """Of the first weights and the batches."""
+    device: Device = "auto"
+    """`auto` takes CUDA where PyTorch has it."""
 
 
 class Cams(Group):
@@ -161,6 +228,12 @@ class Settings(Group):
     match: Match = Match()
     register_: Register = Field(default=Register(), alias="register")  # every class has a `register` already
     triangulate: Triangulate = Triangulate()
+    neighbours: Neighbours = Neighbours()
+    stereo: Stereo = Stereo()
+    damo: Damo = Damo()
+    monocular: Monocular = Monocular()
+    depth: Depth = Depth()
+    training: Training = Training()
     cams: Cams = Cams()
     hypotheses: Hypotheses = Hypotheses()
     anchors: Anchors = Anchors()

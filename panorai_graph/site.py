@@ -1,7 +1,7 @@
 """`Site`, the public API. Ingest and compute are imported on use, so that a query loads nothing heavy."""
 
+import shutil
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from panorai_graph.errors import InputError, SiteError, suggest
-from panorai_graph.geometry.types import Bools, Floats
 from panorai_graph.queries import explanation, graph, register
+from panorai_graph.queries.depth import Depth as Depth
+from panorai_graph.queries.depth import evaluate_depth, read_depth
 from panorai_graph.store.guard import run_query
 from panorai_graph.store.schema import FIXED, REBUILT
 from panorai_graph.store.snapshot import Snapshot
@@ -22,14 +23,6 @@ if TYPE_CHECKING:
 
 File = str | PathLike[str]
 Progress = Callable[[str, int, int], None]
-
-
-@dataclass(frozen=True)
-class Depth:
-    """Radial `range` (H, W) as it was supplied, valid only where `support` (H, W) is True."""
-
-    range: Floats
-    support: Bools
 
 
 def open(path: File, *, create: bool = False) -> "Site":
@@ -67,6 +60,7 @@ class Site:
         tracks: File | None = None,
         cams: File | None = None,
         depth: File | None = None,
+        points: File | None = None,
         masks: File | None = None,
         anchors: File | None = None,
         camera: str | None = None,
@@ -78,7 +72,8 @@ class Site:
         from panorai_graph.ingest.scans import ingest
         from panorai_graph.settings import setting_rows
 
-        files = {"poses": poses, "tracks": tracks, "cams": cams, "depth": depth, "masks": masks, "anchors": anchors}
+        files = {"poses": poses, "tracks": tracks, "cams": cams, "depth": depth, "points": points}
+        files |= {"masks": masks, "anchors": anchors}
         request = Request(
             [Path(path) for source in sources for path in ([source] if isinstance(source, str | PathLike) else source)],
             concepts=None if concepts is None else Path(concepts),
@@ -132,7 +127,7 @@ class Site:
         if picture is not None:
             from panorai_graph.queries.picture import draw_explanation
 
-            draw_explanation(snapshot, name, Path(picture))
+            draw_explanation(snapshot, name, self._target(picture, ".png", ".jpg", ".jpeg"))
         return explanation.explain(snapshot, name)
 
     def near(self, name: str, *, within: float | None = None, limit: int = 10) -> pa.Table:
@@ -149,12 +144,22 @@ class Site:
         """Leave-one-view-out, running the folds that are stale. Rows: protocol, measure, value, cases.
 
         `protocol` is "fixed_geometry" or "rebuilt_registration". `reference` is a table concept,x,y,z in metres.
+        The protocol "depth" measures each source of depth instead; see docs/depth.md.
         """
         from panorai_graph.queries import evaluation
 
-        stages = {FIXED: "holdout", REBUILT: "holdout_rebuilt"}
+        stages = {FIXED: "holdout", REBUILT: "holdout_rebuilt", "depth": "depth"}
         if protocol not in stages:
             raise InputError(f"{protocol!r} is not a protocol. {suggest(protocol, stages)}")
+        if protocol == "depth":
+            if reference is not None:
+                raise InputError("Depth is measured against the site's supplied depth. Give it to `ingest --depth`.")
+            if self._version is None:
+                supplied = len(
+                    self.sql("FROM depths JOIN views ON name = view WHERE stage_run IS NULL AND photo NOTNULL")
+                )
+                self.run("depth", settings={"depth.beside_supplied": True} if supplied else {}, progress=progress)
+            return evaluate_depth(self._snapshot())
         truth = None if reference is None else evaluation.read_reference(Path(reference))
         if self._version is None:
             self.run(stages[protocol], progress=progress)
@@ -201,16 +206,58 @@ class Site:
         """`nodes` and `edges` as a graph, or only the nodes of some kinds and the edges among them."""
         return graph.to_networkx(self._snapshot(), kinds)
 
-    def depth(self, view: str) -> Depth:
+    def depth(self, view: str, source: str | None = None) -> Depth:
+        """The range map in use, or one source's own. It is in site units or, if supplied, as it came."""
+        return read_depth(self._snapshot(), view, source)
+
+    def train(
+        self,
+        what: str = "depth",
+        *,
+        data: File | None = None,
+        steps: int | None = None,
+        out: File | None = None,
+        settings: Mapping[str, object] | None = None,
+    ) -> pa.Table:
+        """Train DAMO on "site", "plant" or a 3D60 folder. The next `run` uses it. `out` gets a copy of the weights."""
+        if what != "depth":
+            raise InputError(f"{what!r} cannot be trained. Write: train depth SITE.")
+        if data not in (None, "site", "plant"):
+            from panorai_graph.formats.dataset_3d60 import find_pairs
+
+            find_pairs(data := Path(str(data)).resolve())
+        target = None if out is None else self._target(out, ".safetensors")
+        given = {"training.data": data and str(data), "training.steps": steps}
+        self.run("training", settings={**(settings or {}), **{k: v for k, v in given.items() if v is not None}})
         snapshot = self._snapshot()
-        maps = snapshot.mapping("SELECT view, arrays FROM depths")
-        if view not in maps:
-            raise InputError(f"{view!r} is not a view with depth; `ingest --depth` supplies it. {suggest(view, maps)}")
-        return Depth(*snapshot.blobs.arrays(maps[view], "range", "support"))
+        if target:
+            shutil.copyfile(snapshot.blobs.path(snapshot.column("SELECT weights FROM depth_models")[0]), target)
+        return snapshot.query("SELECT id, data, examples, steps, abs_rel FROM depth_models")
+
+    def export(self, what: str, out: File, *, view: str | None = None, source: str | None = None) -> pa.Table:
+        """Write a view's "depth" as a colour picture, or a survey's fused "cloud" as PLY. Rows: file, points."""
+        from panorai_graph.queries import clouds
+
+        if what == "cloud" and source is None:
+            points = clouds.export_cloud(self._snapshot(), view, self._target(out, ".ply"))
+        elif what == "depth" and view is not None:
+            clouds.draw_depth(depth := self.depth(view, source), self._target(out, ".png", ".jpg", ".jpeg"))
+            points = int(depth.support.sum())
+        else:
+            raise InputError("Export `depth` with --view and perhaps --source, or `cloud` with no --source.")
+        return pa.table({"file": [str(out)], "points": [points]})
 
     def verify(self) -> pa.Table:
         """Rows (file, problem) for each missing or altered file; none when the site is sound."""
         return verify(self.path)
+
+    def _target(self, out: File, *suffixes: str) -> Path:
+        path = Path(out)
+        if path.suffix.lower() not in suffixes:
+            raise InputError(f"{path} must end in {' or '.join(suffixes)}.")
+        if not path.parent.is_dir():
+            raise InputError(f"{path.parent} is not a folder. Make it first.")
+        return path
 
     def _snapshot(self) -> Snapshot:
         return self._store.snapshot(self._version)

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from panorai_graph.errors import InputError
 from panorai_graph.formats.concepts import Concept, concept_maps
 from panorai_graph.formats.photos import load_photo
 from panorai_graph.geometry.cameras import Panorama, camera_from_json
@@ -23,8 +22,6 @@ VERDICTS = {"confirms": "lime", "contradicts": "red", "occluded": "silver", "uns
 
 
 def draw_explanation(snapshot: Snapshot, name: str, out: Path) -> None:
-    if out.suffix.lower() not in (".png", ".jpg", ".jpeg"):
-        raise InputError(f"{out} is not a picture's name. End it in .png or .jpg.")
     found = find_object(snapshot, name)
     views = snapshot.rows(
         """

@@ -13,14 +13,12 @@ from panorai_graph.compute.objects.hypothesis import Names
 from panorai_graph.compute.objects.scores import read_semantics
 from panorai_graph.compute.objects.witness import Witness
 from panorai_graph.compute.scenes import Scene, scenes_of
-from panorai_graph.compute.shots import Shot
 from panorai_graph.compute.stage import digests
 from panorai_graph.formats.concepts import Concept, check_proxies
-from panorai_graph.geometry.cameras import camera_from_json
 from panorai_graph.geometry.groups import split_by
-from panorai_graph.geometry.rasters import Raster
 from panorai_graph.geometry.sphere import length
 from panorai_graph.geometry.types import Floats
+from panorai_graph.store.schema import FILLED
 from panorai_graph.store.snapshot import Row, Snapshot
 
 DEPTH_WIDTH = 1024
@@ -76,8 +74,11 @@ class StoredEvidence:
             scores, boxes, classes = read_semantics(
                 shot, self.cams.get(shot.name), self.boxes.get(shot.name), self.concepts
             )
+            # What a network guessed from one photo is left out: it must not establish identity.
+            row, tracks = self.depths.get(shot.name), seen[0] * seen[1][:, None]
+            depth = shot.fitted_depth(row, tracks, FILLED, 2 * np.pi / DEPTH_WIDTH) if row else None
             return Witness(
-                poses[number], scores, _depth(shot, self.depths.get(shot.name), *seen), *seen, boxes, classes
+                poses[number], scores, depth if depth and depth.support.any() else None, *seen, boxes, classes
             )
 
         return Evidence(points, poses, len(self.concepts), track, view, bearings, errors, witness)
@@ -127,19 +128,6 @@ def cases_of(snapshot: Snapshot) -> Iterator[Case]:
 
 def concepts_of(snapshot: Snapshot) -> list[Concept]:
     return [Concept(**row) for row in snapshot.rows("SELECT id, name, proxies, weights FROM concepts ORDER BY id")]
-
-
-def _depth(shot: Shot, depth: Row | None, bearings: Floats, ranges: Floats) -> Raster | None:
-    """Depth in the frame's unit, whatever its own: it is scaled to fit the tracks that the view observes."""
-    if depth is None:
-        return None
-    values, support = shot.masks.blobs.arrays(depth["arrays"], "range", "support")
-    raster = Raster(camera_from_json(depth["camera"]), values, support)
-    raster = shot.masks.apply(raster.shrunk(2 * np.pi / DEPTH_WIDTH, average=False))  # a mean range is on no surface
-    measured, known = raster.nearest(bearings)
-    if known.sum() < 3:
-        return None
-    return Raster(raster.camera, raster.values * np.float32(np.median(ranges[known] / measured[known])), raster.support)
 
 
 def _stack(table: pa.Table, *columns: str) -> Floats:

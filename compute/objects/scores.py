@@ -3,12 +3,12 @@
 import numpy as np
 
 from panorai_graph.compute.objects.witness import Box, Classes
-from panorai_graph.compute.shots import Shot
 from panorai_graph.formats.concepts import Concept, concept_maps, proxy_weights
 from panorai_graph.geometry.cameras import Panorama, camera_from_json
 from panorai_graph.geometry.rasters import Raster, grid_of
 from panorai_graph.geometry.types import Floats
 from panorai_graph.geometry.windows import centres_of, depth_in
+from panorai_graph.shots import Shot
 from panorai_graph.store.schema import WINDOW
 from panorai_graph.store.snapshot import Row
 

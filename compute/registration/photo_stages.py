@@ -8,10 +8,10 @@ import numpy as np
 
 from panorai_graph.compute.registration import matching, mount
 from panorai_graph.compute.registration.keypoints import Keypoints, doubled, find_keypoints
-from panorai_graph.compute.shots import Shot, shots_of
 from panorai_graph.compute.stage import Result, Stage, Unit, content_hash, ready, table_of
 from panorai_graph.geometry.groups import evenly
 from panorai_graph.settings import Features, Match, Mount, Settings
+from panorai_graph.shots import Shot, shots_of
 from panorai_graph.store.blobs import Blob, Blobs
 from panorai_graph.store.snapshot import Row, Snapshot
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from panorai_graph.compute.registration.frames import Place, Placed, place_views
 from panorai_graph.compute.registration.stored_matches import StoredMatches, connected_pairs, read_matches
-from panorai_graph.compute.shots import shots_of
 from panorai_graph.compute.stage import Job, Result, Stage, Unit, content_hash, table_of
 from panorai_graph.errors import StageError
 from panorai_graph.formats.poses_and_tracks import POSE
 from panorai_graph.geometry.poses import Pose
 from panorai_graph.settings import Register, Settings
+from panorai_graph.shots import shots_of
 from panorai_graph.store.snapshot import Row, Snapshot
 
 FEW_KEYPOINTS = 200
@@ -103,7 +103,8 @@ def _check(snapshot: Snapshot) -> None:
     failed = [f"\n  {view['name']}: {view['reason']}" for view in views if not view["frame"]]
     listing = "".join(failed[:MOST_LISTED]) + ("\n  … the table `views` has the rest" if failed[MOST_LISTED:] else "")
     summary = f"{len(views) - len(failed)} of {len(views)} views registered"
-    if len(views) - len(failed) < 2:
+    alone = len(views) == 1 and snapshot.rows("FROM stored.raw_depths")  # a network can give a lone photo depth
+    if len(views) - len(failed) < 2 and not alone:
         raise StageError(f"{summary}, and objects need two.{listing}\n{ADVICE}")
     if failed:
         log.warning("%s. Left out:%s", summary, listing)

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from panorai_graph.compute.shots import Shot, shots_of
 from panorai_graph.compute.stage import Result, Stage, Unit, ready, table_of
 from panorai_graph.formats import models
 from panorai_graph.geometry.rasters import grid_of
 from panorai_graph.settings import Cams, Settings
+from panorai_graph.shots import Shot, shots_of
 from panorai_graph.store.blobs import Blob
 from panorai_graph.store.snapshot import Snapshot
 
@@ -18,14 +18,13 @@ def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
     shots = [shot for name, shot in shots_of(snapshot).items() if shot.photo and name not in supplied]
     revision = models.revision(settings.cams.model) if shots else ""
     for shot in shots:
-        reads = [shot.photo, shot.camera_json, shot.masks.layers]
-        yield Unit(shot.name, reads, shot.inputs, ready(_cams, shot, revision, settings.cams), revision)
+        yield Unit(shot.name, shot.reads, shot.inputs, ready(_cams, shot, revision, settings.cams), revision)
 
 
 def _cams(shot: Shot, revision: str, options: Cams) -> Result:
     from panorai_graph.compute.semantics import classifier  # loads torch
 
-    network = classifier.load_classifier(models.model_file(options.model, "model.safetensors").parent, revision)
+    network = classifier.load_classifier(options.model, revision)
     scores = []
     for octave in range(options.octaves):
         width = classifier.STRIDE * max(round(360 * options.pixels_per_deg / 2**octave / classifier.STRIDE), 6)

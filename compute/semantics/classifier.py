@@ -5,12 +5,12 @@ tangent planes, so the poles are not stretched. Scores are class probabilities, 
 """
 
 from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 import torch
 from scipy import ndimage
 
+from panorai_graph.compute.networks import close_seam, pretrained, standardised
 from panorai_graph.errors import StageError
 from panorai_graph.geometry.cameras import Camera, Panorama
 from panorai_graph.geometry.rasters import Raster, grid_of
@@ -24,15 +24,11 @@ STRIDE = 32
 BELT_DEG = 60  # north and south; there the belt is stretched twofold
 CAP_DEG = 90  # field of view
 HANDOVER_DEG = (46, 56)  # latitudes over which the caps take over
-MEAN, STD = 255 * np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)  # of ImageNet
 
 
 class Classifier:
-    def __init__(self, folder: Path) -> None:
-        import transformers  # slow to load
-
-        transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
-        model = transformers.AutoModelForImageClassification.from_pretrained(folder, use_safetensors=True).eval()
+    def __init__(self, name: str) -> None:
+        model = pretrained("AutoModelForImageClassification", name)
         if model.config.model_type not in ("resnet", "regnet"):
             raise StageError(
                 f"cams.model is a {model.config.model_type}; dense CAMs need a ResNet or RegNet classifier."
@@ -40,35 +36,21 @@ class Classifier:
         self._body, self._head = model.base_model.to(memory_format=torch.channels_last), model.classifier[-1]
         self.classes = int(self._head.out_features)
         self._wrap = False
-        for layer in self._body.modules():
-            if isinstance(layer, torch.nn.Conv2d | torch.nn.MaxPool2d):
-                self._pad_by_hand(layer)
+        close_seam(self._body, lambda: self._wrap)
 
     def logits(self, picture: Array, support: Array, *, wrap: bool) -> Floats:
         """Class logits (H / 32, W / 32, classes). Unsupported pixels are painted the mean colour."""
-        pixels = (picture - MEAN) / STD * support[..., None]
         self._wrap = wrap
         with torch.inference_mode():
-            cells = self._body(torch.from_numpy(pixels).permute(2, 0, 1)[None]).last_hidden_state
+            cells = self._body(standardised(picture[None], support[None])).last_hidden_state
             logits: Floats = self._head(cells[0].permute(1, 2, 0)).numpy()
         return logits
 
-    def _pad_by_hand(self, layer: torch.nn.Conv2d | torch.nn.MaxPool2d) -> None:
-        pad = int(np.max(layer.padding))
-
-        def before(_: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> torch.Tensor:
-            (x,) = inputs
-            layer.padding = (pad, 0 if self._wrap else pad)
-            return torch.cat([x[..., -pad:], x, x[..., :pad]], dim=-1) if self._wrap else x
-
-        if pad:
-            layer.register_forward_pre_hook(before)
-
 
 @lru_cache(maxsize=1)
-def load_classifier(folder: Path, revision: str) -> Classifier:
+def load_classifier(name: str, revision: str) -> Classifier:
     """`revision` is only part of the cache key: a folder's weights may change."""
-    return Classifier(folder)
+    return Classifier(name)
 
 
 def class_scores(classifier: Classifier, photo: Raster, width: int, pooling: float) -> Floats:

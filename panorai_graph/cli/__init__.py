@@ -12,6 +12,7 @@ from panorai_graph.errors import PanoraiError
 
 def main() -> None:
     logging.getLogger("panorai_graph").addHandler(Notices())
+    logging.getLogger("panorai_graph").setLevel(logging.INFO)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the terminal's encoding
     try:

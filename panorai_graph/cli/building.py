@@ -34,6 +34,7 @@ def _ingest(
     tracks: Annotated[Path | None, typer.Option(metavar="FILE", help="Table: track,view,bx,by,bz.")] = None,
     cams: Annotated[Path | None, typer.Option(metavar="DIR", help="A .npz a view: scores, channels, support.")] = None,
     depth: Annotated[Path | None, typer.Option(metavar="DIR", help="A .npz a view: range, support.")] = None,
+    points: Annotated[Path | None, typer.Option(metavar="DIR", help="A .ply or .npz a view, from UniK3D.")] = None,
     masks: Annotated[Path | None, typer.Option(metavar="DIR", help="An image a view; black is left out.")] = None,
     anchors: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Table: view,label,left,top,right,bottom.")
@@ -55,6 +56,7 @@ def _ingest(
             tracks=tracks,
             cams=cams,
             depth=depth,
+            points=points,
             masks=masks,
             anchors=anchors,
             camera=camera,
@@ -90,14 +92,33 @@ def run(
 @app.command()
 def evaluate(
     site: SitePath,
-    protocol: Annotated[str, typer.Option(help="fixed_geometry or rebuilt_registration.")] = "fixed_geometry",
+    protocol: Annotated[str, typer.Option(help="fixed_geometry, rebuilt_registration or depth.")] = "fixed_geometry",
     reference: Annotated[Path | None, typer.Option(metavar="FILE", help="Table: concept,x,y,z, in metres.")] = None,
     at: At = None,
     form: As = Format.table,
 ) -> None:
-    """Hold out each view in turn, and measure how well the others predict it."""
+    """Hold out each view in turn, and measure how well the others predict it; or measure depth."""
     with progress_bars() as progress:
         rows = opened(site, at).evaluate(protocol, reference=reference, progress=progress)
+    show(rows, form)
+
+
+@app.command()
+def train(
+    what: Annotated[str, typer.Argument(metavar="depth")],
+    site: SitePath,
+    data: Annotated[
+        str | None, typer.Option(metavar="site|plant|FOLDER", help="Default: as last time, or site.")
+    ] = None,
+    steps: Annotated[int | None, typer.Option(help="Batches to learn from.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the weights here.")] = None,
+    changes: Set = None,
+    form: As = Format.table,
+) -> None:
+    """Train the DAMO depth network. After an interrupt, the same command goes on from where it was."""
+    settings = _settings(changes)
+    with _started(site) as started:
+        rows = started.train(what, data=data, steps=steps, out=out, settings=settings)
     show(rows, form)
 
 

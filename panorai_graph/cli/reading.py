@@ -69,6 +69,20 @@ def covisible(site: SitePath, view: str, at: At = None, form: As = Format.table)
 
 
 @app.command()
+def export(
+    site: SitePath,
+    what: Annotated[str, typer.Argument(metavar="depth|cloud")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .png or .jpg for depth, and a .ply for a cloud.")],
+    view: Annotated[str | None, typer.Option(metavar="NAME", help="Whose depth, or whose survey's cloud.")] = None,
+    source: Annotated[str | None, typer.Option(help="One source's own depth, such as damo.")] = None,
+    at: At = None,
+    form: As = Format.table,
+) -> None:
+    """Write a view's depth as a colour picture, or a survey's as one point cloud."""
+    show(opened(site, at).export(what, out, view=view, source=source), form)
+
+
+@app.command()
 def sql(site: SitePath, query: str, at: At = None, form: As = Format.table) -> None:
     """Run one read-only SQL statement."""
     show(opened(site, at).sql(query), form)

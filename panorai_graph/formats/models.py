@@ -24,7 +24,7 @@ def model_file(model: str, name: str) -> Path:
     except (OSError, ValueError) as error:
         raise StageError(
             f"The model {model} is not a folder and cannot be downloaded ({type(error).__name__}). "
-            "Check its name and the network, or name a folder with --set cams.model=FOLDER."
+            "Check its name and the network, or --set the folder of a copy in its place."
         ) from error
 
 
@@ -32,8 +32,12 @@ def revision(model: str) -> str:
     """The model's name, with its hub commit or a hash of its folder's weights."""
     if not Path(model).is_dir():
         return f"{model}@{model_file(model, 'config.json').parent.name}"
-    with model_file(model, "model.safetensors").open("rb") as weights:
-        return f"{Path(model).name}@{hashlib.file_digest(weights, 'sha256').hexdigest()[:40]}"
+    return f"{Path(model).name}@{file_hash(model_file(model, 'model.safetensors'))}"
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:40]
 
 
 def class_names(model: str) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from panorai_graph.errors import InputError
-from panorai_graph.formats import photos
+from panorai_graph.formats import photos, ply
 from panorai_graph.geometry.types import Array, Bools
 
 MOST_BYTES = 4 << 30
@@ -48,6 +48,17 @@ def read_depth(path: Path) -> dict[str, Array]:
     if bad := int((support & ~(np.isfinite(ranges) & (ranges > 0))).sum()):
         raise InputError(f"{path}: {bad} supported pixels have no positive, finite range. Set support to False there.")
     return {"range": ranges, "support": support}
+
+
+def read_points(path: Path) -> dict[str, Array]:
+    """A network's point for each pixel, as UniK3D saves them. A PLY does not say its shape, so it gives one row."""
+    points = ply.read_points(path)[None] if path.suffix.lower() == ".ply" else _bundle(path, "points")[0].squeeze()
+    points = np.moveaxis(points, 0, -1) if points.ndim == 3 and points.shape[-1] != 3 else points
+    if points.ndim != 3 or points.shape[-1] != 3 or points.dtype.kind != "f" or not points.size:
+        raise InputError(f"{path}: points is {points.dtype} {points.shape}; it must be floats (H, W, 3) or (3, H, W).")
+    ranges = np.linalg.norm(points.astype(np.float32), axis=-1)
+    support = np.isfinite(ranges) & (ranges > 0)
+    return {"range": np.where(support, ranges, 0), "support": support}
 
 
 def read_mask(path: Path) -> dict[str, Array]:

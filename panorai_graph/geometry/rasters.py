@@ -45,9 +45,12 @@ class Raster:
 
     def shrunk(self, pixel_angle: float, *, average: bool = True) -> "Raster":
         """With pixels of about that many radians, if its own are finer. Without `average`, values are sampled."""
+        return self.resized(self.camera.shrunk(pixel_angle), average=average)
+
+    def resized(self, camera: Camera, *, average: bool = True) -> "Raster":
+        """On fewer pixels of the same lens."""
         import cv2
 
-        camera = self.camera.shrunk(pixel_angle)
         if camera == self.camera:
             return self
         size, sample = (camera.width, camera.height), cv2.INTER_NEAREST_EXACT
@@ -66,3 +69,11 @@ def grid_of(camera: Camera) -> Floats:
     grid = camera.grid().astype(np.float32)
     grid.flags.writeable = False
     return grid
+
+
+@lru_cache(maxsize=8)
+def areas_of(camera: Camera) -> Floats:
+    """`camera.solid_angles()`, shared in the same way."""
+    areas = camera.solid_angles().astype(np.float32)
+    areas.flags.writeable = False
+    return areas

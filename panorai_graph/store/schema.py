@@ -14,6 +14,8 @@ UTILITY = ["mass_recall", "sphere_fraction"]
 CUES = ["geometry", "transfer_iou", "angular_overlap", "track_jaccard", "embedding_cosine", "affinity"]
 FIXED, REBUILT = "fixed_geometry", "rebuilt_registration"  # the protocols of leave-one-view-out
 SUPPLIED = "supplied"  # the frame of supplied poses, and the source of supplied rasters
+GUESSED, FILLED, MEASURED = 0.1, 0.2, 0.5  # the least confidence of a range from one photo, a plane, and a match
+WITHHELD = "(md5_number_lower(id) % 5 = 0)"  # the tracks that no depth is made from, so that they can measure it
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ VIEW = Column("view", TEXT, "The view's name.")
 FRAME = Column("frame", TEXT, "The frame that it stands in.")
 SURVEY = Column("survey", TEXT, "The visit that it belongs to.")
 GRID = Column("camera", TEXT, "The camera of its raster, as JSON.")
+SOURCE = Column("source", TEXT, "`stereo`, `damo`, `monocular`, or `points` when they were supplied.")
+RANGES = Column("arrays", TEXT, "`range`, `support` and, unless supplied, `confidence` from 0 to 255.", blob=True)
 
 # What a hypothesis claims. A sighting keeps its own copy, so objects stay whole while a run is between stages.
 CLAIM = [
@@ -243,16 +247,55 @@ TABLES = {
         ],
         key="view",
     ),
-    "depths": Table(
-        "Radial range maps.",
+    "neighbours": Table(
+        "The photos that stereo matches each view against.",
         [
             VIEW,
-            Column("source", TEXT, "`supplied`."),
+            Column("neighbours", TEXTS, "Their names."),
+            Column("nearest", REAL, "About the least range of its tracks, in the frame's unit."),
+            RUN,
+        ],
+    ),
+    "raw_depths": Table(
+        "What each source of depth gave, before any check or alignment.",
+        [VIEW, SOURCE, GRID, Column("arrays", TEXT, "As the source has them.", blob=True), RUN],
+        key="view",
+    ),
+    "depth_layers": Table(
+        "Each computed source's own range map of a view, in its frame's unit.",
+        [
+            VIEW,
+            SOURCE,
             GRID,
-            Column("arrays", TEXT, "`range` and `support`.", blob=True),
+            RANGES,
+            Column("coverage", REAL, "Share of the photo's unmasked solid angle that has a range."),
+            Column("error", REAL, "Of a network's map, once aligned: the median relative error at the tracks."),
+            RUN,
+        ],
+    ),
+    "depths": Table(
+        "The radial range map in use for each view. A supplied one wins.",
+        [
+            VIEW,
+            Column("source", TEXT, "`supplied`, or its layers, each filling the holes of those before: `stereo+damo`."),
+            GRID,
+            RANGES,
             RUN,
         ],
         key="view",
+    ),
+    "depth_models": Table(
+        "The DAMO network that `train depth` made last.",
+        [
+            Column("id", TEXT, "`damo@` and a hash of its weights."),
+            Column("weights", TEXT, "As safetensors.", blob=True),
+            Column("data", TEXT, "`site`, `plant`, or the name of a folder."),
+            Column("examples", INT, "Panoramas that it learnt from."),
+            Column("views", TEXTS, "Those of them that are the site's."),
+            Column("steps", INT, "Batches."),
+            Column("abs_rel", REAL, "After median scaling, on examples that it was spared; NULL with fewer than 8."),
+            RUN,
+        ],
     ),
     "boxes": Table(
         "An outside detector's boxes, for each view that it saw.",

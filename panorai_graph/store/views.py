@@ -79,7 +79,12 @@ NODES = {
     "hypothesis": ("hypotheses", "'hypothesis:' || id", "concept", "state mode score x y z"),
     "object": ("objects", "id", "id", "concept state mode score x y z view_count reasons"),
     "run": ("stage_runs", "'run:' || id", "id", "stage parameters model digest"),
-    "model": ("(SELECT DISTINCT model FROM stage_runs WHERE model NOTNULL)", "'model:' || model", "model", "model"),
+    "model": (
+        "(SELECT model FROM stage_runs WHERE model NOTNULL UNION SELECT id FROM depth_models)",
+        "'model:' || model",
+        "model",
+        "model",
+    ),
 }
 # Between the commits of two stages, a row may name a hypothesis that has just ended.
 LIVE = "hypothesis IN (SELECT id FROM stored.hypotheses)"
@@ -132,6 +137,8 @@ LINEAGE = [
     ("'made_by'", "anchor_clusters", "'cluster:' || id", "'run:' || stage_run", ""),
     ("'made_by'", "stored.tracks", "'track:' || id", "'run:' || stage_run", ""),
     ("'made_by'", "cams", "'cam:' || view", "'run:' || stage_run", ""),
+    ("'made_by'", "depths", "'depth:' || view", "'run:' || stage_run", ""),
+    ("'made_by'", "depth_models", "'model:' || id", "'run:' || stage_run", ""),
     ("'used'", "stage_runs", "'run:' || id", "'model:' || model", ""),
     (
         "'read'",
@@ -226,6 +233,9 @@ VIEWS = {
     "pose_checks": _plain("pose_checks"),
     "cams": _supplied_first("cams"),
     "depths": _supplied_first("depths"),
+    "depth_layers": _plain("depth_layers"),
+    "depth_models": _plain("depth_models"),
+    "neighbours": _plain("neighbours"),
     "hypotheses": _claims("hypotheses"),
     "hypothesis_views": _plain("hypothesis_views"),
     "consistency": _plain("consistency"),

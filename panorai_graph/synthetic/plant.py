@@ -65,7 +65,7 @@ class Plant:
         self.add("cabinet", (0.35, 0.62, 0.48), (Shape.BOX, (x, y, 0.95), (0.5, 0.3, 0.95), UPRIGHT), plinth)
 
 
-def empty_plant(length: float, width: float, *, outdoors: bool = False, seed: int = 0) -> Plant:
+def empty_plant(length: float, width: float, *, height: float = 9.5, outdoors: bool = False, seed: int = 0) -> Plant:
     """A hall with columns along its walls, or a yard between buildings."""
     plant, rng = Plant(length, width), np.random.default_rng(seed)
     x, y, reach = length / 2, width / 2, 200 if outdoors else 1
@@ -82,7 +82,7 @@ def empty_plant(length: float, width: float, *, outdoors: bool = False, seed: in
         for along in np.arange(3, length, 6):
             plant.add(None, STEEL, (Shape.BOX, (along, side * y, 5), (0.2, 0.2, 5), UPRIGHT))
     if not outdoors:
-        plant.add(None, (0.9, 0.9, 0.88), (Shape.BOX, (x, 0, 10), (x + 1, y + 1, 0.5), UPRIGHT))
+        plant.add(None, (0.9, 0.9, 0.88), (Shape.BOX, (x, 0, height + 0.5), (x + 1, y + 1, 0.5), UPRIGHT))
     return plant
 
 

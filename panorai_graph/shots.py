@@ -1,4 +1,4 @@
-"""A view as stages see it: its photo, and the masks that say which of its pixels are the scene."""
+"""A view as stages and queries see it: its photo and depth, and the masks that say which pixels are the scene."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -7,11 +7,12 @@ import numpy as np
 
 from panorai_graph.formats.folders import natural
 from panorai_graph.formats.photos import load_photo
-from panorai_graph.geometry.cameras import Camera, camera_from_json
+from panorai_graph.geometry.cameras import Camera, Panorama, camera_from_json
 from panorai_graph.geometry.rasters import Raster, grid_of
+from panorai_graph.geometry.sphere import length, unit
 from panorai_graph.geometry.types import Bools, Floats
 from panorai_graph.store.blobs import Blobs
-from panorai_graph.store.snapshot import Snapshot
+from panorai_graph.store.snapshot import Row, Snapshot
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,31 @@ class Shot:
         """The nodes behind its pixels and masks."""
         return [f"view:{self.name}", *([f"run:{self.mount_run}"] if self.mount_run else [])]
 
+    @property
+    def reads(self) -> object:
+        return [self.photo, self.camera_json, self.masks.layers]
+
+    def panorama(self, camera: Panorama) -> Raster:
+        """Masked RGB, whatever the lens."""
+        return self.masks.apply(self.load(camera.pixel_angle, "RGB").onto(camera))
+
+    def depth(self, row: Row, least: float = 0, pixel_angle: float | None = None) -> Raster:
+        """A stored range map, masked, where its confidence is at least `least`."""
+        arrays = self.masks.blobs.bundle(row["arrays"])
+        support = arrays["support"] & (arrays.get("confidence", 255) >= int(255 * least))
+        raster = Raster(camera_from_json(row["camera"]), arrays["range"], support)
+        raster = raster.shrunk(pixel_angle, average=False) if pixel_angle else raster  # a mean range is on no surface
+        return raster if row["stage_run"] else self.masks.apply(raster)
+
+    def fitted_depth(self, row: Row, tracks: Floats, least: float, pixel_angle: float) -> Raster:
+        """The same in the frame's unit, whatever its own: it is scaled to the tracks (N, 3), in camera axes."""
+        raster = self.depth(row, least, pixel_angle)
+        measured, known = raster.nearest(unit(tracks))
+        if known.sum() < 3:
+            return Raster(raster.camera, raster.values, raster.support & bool(row["stage_run"]))
+        scale = np.float32(np.median(length(tracks[known]) / measured[known]))
+        return Raster(raster.camera, raster.values * scale, raster.support)
+
     def load(self, pixel_angle: float, mode: str) -> Raster:
         """The photo with its own support; `masks` are not applied."""
         assert self.photo
@@ -77,3 +103,16 @@ def shots_of(snapshot: Snapshot) -> dict[str, Shot]:
         masks = Masks(snapshot.blobs, layers)
         shots[row["name"]] = Shot(row["name"], row["survey"], row["camera"], row["photo"], masks, row["stage_run"])
     return shots
+
+
+def tracks_in_view(snapshot: Snapshot, condition: str = "true") -> dict[str, Floats]:
+    """By view, the points (N, 3) of the tracks that it observes, in its camera's axes and its frame's unit."""
+    seen = snapshot.query(f"""
+        SELECT view, list([bx * r, "by" * r, bz * r] ORDER BY id) FROM (
+            SELECT o.*, id, sqrt((t.x - p.x) ^ 2 + (t.y - p.y) ^ 2 + (t.z - p.z) ^ 2) AS r
+            FROM observations o JOIN stored.tracks t ON id = track JOIN local_poses p USING (view) WHERE {condition})
+        GROUP BY view""")
+    return {
+        view.as_py(): points.values.flatten().to_numpy().reshape(-1, 3)
+        for view, points in zip(*seen.columns, strict=True)
+    }

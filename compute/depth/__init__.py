@@ -1,0 +1,1 @@
+"""Range maps: stereo on the sphere, and networks that see one photo."""

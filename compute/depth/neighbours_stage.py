@@ -1,0 +1,80 @@
+"""`neighbours`: which photos each view is matched against in stereo, and how near its scene comes."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy.sparse import csr_array
+
+from panorai_graph.compute.scenes import Scene, scenes_of
+from panorai_graph.compute.stage import Job, Result, Stage, Unit, digests, table_of
+from panorai_graph.geometry.groups import split_by
+from panorai_graph.geometry.sphere import angle_between, length, unit
+from panorai_graph.geometry.types import Floats, Ints
+from panorai_graph.settings import Neighbours, Settings
+from panorai_graph.store.schema import WITHHELD
+from panorai_graph.store.snapshot import Snapshot
+
+LEAST_SHARED = 5  # tracks
+
+
+def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
+    def prepare(scene: Scene, run: str) -> Job:
+        sql = f"""
+            SELECT view, dense_rank() OVER (ORDER BY id) - 1 AS track, x, y, z
+            FROM observations o JOIN stored.tracks ON id = track
+            WHERE o.stage_run = ? AND NOT {WITHHELD} AND view IN (SELECT name FROM stored.views WHERE photo NOTNULL)
+            ORDER BY track, view"""
+        return partial(_neighbours, scene, snapshot.query(sql, run), settings.neighbours)
+
+    triangulated = digests(snapshot, "triangulate")
+    for scene in scenes_of(snapshot, gated=True):
+        photos = [bool(shot.photo) for shot in scene.shots]
+        if (run := f"triangulate:{scene.name}") in triangulated and any(photos):
+            yield Unit(
+                scene.name, [triangulated[run], scene.reads, photos], [f"run:{run}"], partial(prepare, scene, run)
+            )
+
+
+def _neighbours(scene: Scene, seen: pa.Table, options: Neighbours) -> Result:
+    names, centres, rows = scene.names, scene.poses.centre, []
+    view, track = pc.index_in(seen["view"], pa.array(names)).to_numpy(), seen["track"].to_numpy()
+    offsets = np.column_stack([seen[axis].to_numpy() for axis in "xyz"]) - centres[view]
+    by_track = csr_array((np.ones(len(track)), (track, np.arange(len(track)))), (track.max(initial=0) + 1, len(track)))
+    for number, own in enumerate(split_by(view, len(names))):
+        shared, theirs = by_track[track[own]].nonzero()
+        shared, theirs = shared[view[theirs] != number], theirs[view[theirs] != number]
+        chosen = _choose(shared, view[theirs], _worth(offsets[own[shared]], offsets[theirs], options), options.count)
+        if not chosen:
+            continue
+        # In whole octaves of the baseline, so that a few new tracks do not make the view's depth stale.
+        baseline = length(centres[chosen] - centres[number]).mean()
+        octaves = np.floor(np.log2(np.percentile(length(offsets[own]), 2) / baseline))
+        nearest = baseline * 2 ** min(octaves, 2)
+        rows.append({"view": names[number], "neighbours": [names[other] for other in chosen], "nearest": nearest})
+    return Result({"neighbours": table_of("neighbours", rows)})
+
+
+def _worth(own: Floats, theirs: Floats, options: Neighbours) -> Floats:
+    """Of a second view on a point: a narrow angle measures little, and a wide one or another scale matches badly."""
+    angles, zoom = np.degrees(angle_between(unit(own), unit(theirs))), length(own) / length(theirs)
+    wide = np.minimum(angles / options.parallax_deg, 1) ** 2 / (1 + (angles / (4 * options.parallax_deg)) ** 2)
+    worth: Floats = wide * np.minimum(zoom, 1 / zoom)
+    return worth
+
+
+def _choose(track: Ints, view: Ints, worth: Floats, count: int) -> list[int]:
+    """Greedily, each pick making its tracks count for less, so that the views cover every side."""
+    views, view, shared = np.unique(view, return_inverse=True, return_counts=True)
+    need, free = np.ones(track.max(initial=0) + 1), shared >= LEAST_SHARED
+    while free.any() and (~free & (shared >= LEAST_SHARED)).sum() < count:
+        best = np.where(free, np.bincount(view, worth * need[track]), -1).round(6).argmax()
+        need[track[view == best]] *= 1 - 0.7 * worth[view == best]
+        free[best] = False
+    chosen: list[int] = views[~free & (shared >= LEAST_SHARED)].tolist()
+    return chosen
+
+
+NEIGHBOURS = Stage("neighbours", 1, ("triangulate",), _plan)
