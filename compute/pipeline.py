@@ -26,6 +26,7 @@ MODULES = {
     "neighbours": "depth.neighbours_stage",
     "stereo": "depth.stereo_stage",
     "depth": "depth.depth_stage",
+    "surfaces": "depth.surfaces_stage",
     "cams": "semantics.cams_stage",
     "hypotheses": "objects.hypotheses_stage",
     "anchors": "anchors.anchors_stage",

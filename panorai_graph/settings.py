@@ -116,6 +116,11 @@ class Depth(Group):
     """Compute depth for views with supplied depth too, which still wins. Evaluating depth turns this on."""
 
 
+class Surfaces(Group):
+    spacing_deg: Annotated[float, Field(ge=0.5, le=10)] = 1.5
+    """Between samples of depth, as their nearest view sees them."""
+
+
 class Training(Group):
     data: Annotated[str, Field(min_length=1)] = "site"
     """`site` for its own supplied or stereo depth, `plant` for rendered rooms, or a folder in the 3D60 layout."""
@@ -233,6 +238,7 @@ class Settings(Group):
     damo: Damo = Damo()
     monocular: Monocular = Monocular()
     depth: Depth = Depth()
+    surfaces: Surfaces = Surfaces()
     training: Training = Training()
     cams: Cams = Cams()
     hypotheses: Hypotheses = Hypotheses()

@@ -12,7 +12,10 @@ from panorai_graph.geometry.rasters import Raster, grid_of
 from panorai_graph.geometry.sphere import length, unit
 from panorai_graph.geometry.types import Bools, Floats
 from panorai_graph.store.blobs import Blobs
+from panorai_graph.store.schema import FILLED
 from panorai_graph.store.snapshot import Row, Snapshot
+
+DEPTH_PIXEL = 2 * np.pi / 1024  # radians; finer maps are thinned to this for objects and clouds
 
 
 @dataclass(frozen=True)
@@ -75,12 +78,17 @@ class Shot:
         raster = raster.shrunk(pixel_angle, average=False) if pixel_angle else raster  # a mean range is on no surface
         return raster if row["stage_run"] else self.masks.apply(raster)
 
-    def fitted_depth(self, row: Row, tracks: Floats, least: float, pixel_angle: float) -> Raster:
-        """The same in the frame's unit, whatever its own: it is scaled to the tracks (N, 3), in camera axes."""
-        raster = self.depth(row, least, pixel_angle)
+    def fitted_depth(self, row: Row, tracks: Floats) -> Raster:
+        """The same in the frame's unit: a supplied map is scaled to the view's tracks (N, 3), in camera axes.
+
+        What a network guessed from one photo is left out, since it must not place an object.
+        """
+        raster = self.depth(row, FILLED, DEPTH_PIXEL)
+        if row["stage_run"]:
+            return raster
         measured, known = raster.nearest(unit(tracks))
         if known.sum() < 3:
-            return Raster(raster.camera, raster.values, raster.support & bool(row["stage_run"]))
+            return Raster(raster.camera, raster.values, np.zeros_like(raster.support))
         scale = np.float32(np.median(length(tracks[known]) / measured[known]))
         return Raster(raster.camera, raster.values * scale, raster.support)
 

@@ -17,13 +17,11 @@ from panorai_graph.geometry.rasters import Raster, grid_of
 from panorai_graph.geometry.sphere import length
 from panorai_graph.geometry.types import Array, Floats, Ints
 from panorai_graph.queries.depth import Depth
-from panorai_graph.shots import shots_of, tracks_in_view
-from panorai_graph.store.schema import FILLED
+from panorai_graph.shots import DEPTH_PIXEL, shots_of, tracks_in_view
 from panorai_graph.store.snapshot import Row, Snapshot
 
 ASKED = 6  # nearest views that a point is shown to
 AGREED = 0.02  # of the range
-PIXEL = 2 * np.pi / 1024  # radians; finer maps are thinned to this
 
 
 def draw_depth(depth: Depth, out: Path) -> None:
@@ -46,7 +44,7 @@ def export_cloud(snapshot: Snapshot, view: str | None, out: Path) -> int:
     @lru_cache(maxsize=4 * ASKED)
     def depth(number: int) -> Raster:
         row = rows[number]
-        raster = shots[row["view"]].fitted_depth(row, tracks.get(row["view"], np.empty((0, 3))), FILLED, PIXEL)
+        raster = shots[row["view"]].fitted_depth(row, tracks.get(row["view"], np.empty((0, 3))))
         return Raster(raster.camera, raster.values * np.float32(row["scale"]), raster.support)
 
     parts: list[tuple[Ints, Floats]] = []
@@ -64,7 +62,7 @@ def export_cloud(snapshot: Snapshot, view: str | None, out: Path) -> int:
             colours = (
                 shot.load(own.camera.pixel_angle, "RGB").nearest(bearings)[0] if shot.photo else bearings * 0 + 160
             )
-            voxel = voxel or 1.5 * PIXEL * float(np.median(length(points - poses.centre[number])))
+            voxel = voxel or 1.5 * DEPTH_PIXEL * float(np.median(length(points - poses.centre[number])))
             sums = np.column_stack([points, colours, np.ones(len(points))])[kept]
             parts.append(_pooled([(_keys(points[kept] / voxel), sums)]))
         if sum(len(keys) for keys, _ in parts[1:]) > (len(parts[0][0]) if parts else 0):

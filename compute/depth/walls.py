@@ -44,6 +44,16 @@ def large_planes(points: Floats, normals: Floats, weights: Floats) -> Floats:
     return np.column_stack([planes, bonus]).astype(np.float32)
 
 
+def shell_of(points: Floats, normals: Floats) -> Floats:
+    """The floor, walls and ceiling (K, 3) among points of even solid angle: wide planes with little behind them."""
+    drawn = np.random.default_rng(0).permutation(len(points))[: SAMPLED // 2]
+    points, normals = points[drawn], normals[drawn]
+    planes = _greedy(points, normals, normals[: TRIED // 2], points[: TRIED // 2], 6)
+    wide, open_ = _votes(planes, points, normals).sum(1), (planes @ points.T > 1 + 3 * ON_PLANE).sum(1)
+    shell: Floats = planes[(wide > 0.025 * len(points)) & (open_ < 0.02 * len(points))]
+    return shell
+
+
 def _room_axes(planes: Floats, points: Floats, normals: Floats) -> Floats:
     """Three rows: the largest plane's normal, and the two along which most other normals lie."""
     main = unit(planes[0])

@@ -29,6 +29,9 @@ class Evidence:
     bearings: Floats
     errors: Floats  # degrees
     witness: Callable[[int], Witness]
+    owned: list[
+        Ints
+    ]  # by view, the samples of its depth. `points` has them after the tracks, and they vote as tracks do
 
     def near(self, points: Floats, most: int) -> Iterator[tuple[int, Ints]]:
         """Each view, with the points for which it is among the `most` nearest."""
@@ -60,11 +63,15 @@ class Votes:
 
 def vote(evidence: Evidence, options: Hypotheses) -> Votes:
     """Every view that sees a point counts, for it or against it, and near views count most."""
-    by_view = evidence.by_view
+    by_view, samples = evidence.by_view, []
     scores = np.empty((len(evidence.track), evidence.concepts), np.float32)
     for view, rows in enumerate(by_view):
-        scores[rows] = evidence.witness(view).score(evidence.bearings[rows])
-    tracks = np.unique(evidence.track[(scores >= options.min_score).any(1)])
+        witness, owned = evidence.witness(view), evidence.owned[view]
+        scores[rows] = witness.score(evidence.bearings[rows])
+        samples.append(
+            owned[(witness.score(witness.pose.bearings_to(evidence.points[owned])[0]) >= options.min_score).any(1)]
+        )
+    tracks = np.unique(np.concatenate([evidence.track[(scores >= options.min_score).any(1)], *samples]))
     number = np.full(len(evidence.points), -1)
     number[tracks] = np.arange(len(tracks))
     parts = []

@@ -22,4 +22,4 @@ def _hypotheses(stored: StoredEvidence, options: Hypotheses) -> Result:
     return Result(stored.names.tables(hypothesise(stored.load(), options)))
 
 
-HYPOTHESES = Stage("hypotheses", 1, ("triangulate", "depth", "cams"), _plan)
+HYPOTHESES = Stage("hypotheses", 2, ("surfaces", "cams"), _plan)

@@ -18,7 +18,7 @@ RANK = {"confirmed": 0, "ambiguous": 1, "proposed": 2}
 
 @dataclass
 class Hypothesis:
-    """`views` to `utility` have a row for each view. Without `tracks` it is a bearing in one view."""
+    """`views` to `utility` have a row for each view. `tracks` has its samples too; without any, it is a bearing."""
 
     concept: int
     score: float
@@ -53,15 +53,24 @@ class Names:
     survey: str
     concepts: list[str]
     views: list[str]
-    tracks: pa.Array
+    tracks: pa.Array  # and after the first `real` of them, the samples of depth
     points: Floats
+    real: int
 
     def tables(self, found: list[Hypothesis]) -> dict[str, pa.Table]:
-        """The tables `hypotheses` and `hypothesis_views`."""
+        """The tables `hypotheses`, `hypothesis_views` and `hypothesis_samples`."""
         if not found:
             return {}
         rows = [self.row(hypothesis) for hypothesis in found]
-        return {"hypotheses": table_of("hypotheses", rows), "hypothesis_views": self.verdicts(found, rows)}
+        samples = [
+            {"hypothesis": row["id"], "samples": h.tracks[h.tracks >= self.real] - self.real}
+            for h, row in zip(found, rows, strict=True)
+        ]
+        return {
+            "hypotheses": table_of("hypotheses", rows),
+            "hypothesis_views": self.verdicts(found, rows),
+            "hypothesis_samples": table_of("hypothesis_samples", [row for row in samples if len(row["samples"])]),
+        }
 
     def verdicts(self, found: list[Hypothesis], rows: list[Row]) -> pa.Table:
         """Rows of `hypothesis_views`, for hypotheses whose own rows are at hand."""
@@ -84,7 +93,10 @@ class Names:
         return content_hash([self.concepts[found.concept], support])[:20]
 
     def row(self, found: Hypothesis) -> Row:
-        concept, tracks = self.concepts[found.concept], self.tracks.take(found.tracks).to_pylist()
+        concept, tracks = (
+            self.concepts[found.concept],
+            self.tracks.take(found.tracks[found.tracks < self.real]).to_pylist(),
+        )
         row: Row = {
             "id": self.identify(found),
             "concept": concept,
@@ -93,7 +105,7 @@ class Names:
             "state": found.state,
         }
         row |= {"score": found.score, "view_count": len(found.confirming), "reasons": found.reasons}
-        if not tracks:
+        if not len(found.tracks):
             return {**row, "tracks": [], "members": []}
         points = self.points[found.tracks]
         extent = [*found.centre, *points.min(0), *points.max(0), length(points - found.centre).max()]
@@ -116,6 +128,7 @@ class Names:
         for row, own, rows in zip(
             claims.drop_columns("tracks").to_pylist(), parts, split_by(owner, len(claims)), strict=False
         ):
+            own = np.append(own, np.array(row["samples"] or [], np.intp) + self.real)
             columns = views[rows], said[rows], numbers[rows, 0], numbers[rows, 1:5], numbers[rows, 5:]
             head = self.concepts.index(row["concept"]), row["score"], row["reasons"]
             found.append(Hypothesis(*head, *columns, own, np.array([row[k] for k in "xyz"], float), id=row["id"]))
@@ -123,5 +136,11 @@ class Names:
 
 
 def fetch_hypotheses(snapshot: Snapshot, run: str) -> tuple[pa.Table, pa.Table]:
-    claims = snapshot.query("FROM stored.hypotheses WHERE stage_run = ? ORDER BY id", run)
+    claims = snapshot.query(
+        """
+        SELECT h.*, samples FROM stored.hypotheses h
+        LEFT JOIN stored.hypothesis_samples s ON (s.hypothesis, s.stage_run) = (h.id, h.stage_run)
+        WHERE h.stage_run = ? ORDER BY id""",
+        run,
+    )
     return claims, snapshot.query("FROM hypothesis_views WHERE stage_run = ? ORDER BY hypothesis, view", run)

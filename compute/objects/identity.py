@@ -119,20 +119,20 @@ def _likeness(batch: list[Row], known: list[Row]) -> dict[tuple[int, int], float
             by_track[track].append(old)
         for view in row["windows"]:
             by_view[view].append(old)
-            # Without tracks, or after its views have moved to another frame, a sighting has only its directions.
-            bare[view] += [] if row["tracks"] and row["frame"] in frames else [old]
+            # Without a place, or after its views have moved to another frame, a sighting has only its directions.
+            bare[view] += [] if row["x"] is not None and row["frame"] in frames else [old]
     likeness: dict[tuple[int, int], float] = defaultdict(float)
     for new, row in enumerate(batch):
         for old, shared in Counter(old for track in row["tracks"] for old in by_track[track]).items():
             sizes = len(row["tracks"]), len(known[old]["tracks"])
             likeness[new, old] += (shared / min(sizes) + shared / max(sizes)) / 2
         for view, window in row["windows"].items():
-            for old in (bare if row["tracks"] else by_view)[view]:
+            for old in (by_view if row["x"] is None else bare)[view]:
                 likeness[new, old] = max(likeness[new, old], _by_bearing(window, known[old]["windows"][view]))
-    located = [old for old, row in enumerate(known) if row["tracks"]]
+    located = [old for old, row in enumerate(known) if row["x"] is not None]
     tree = KDTree(np.array([[known[old][axis] for axis in "xyz"] for old in located]).reshape(-1, 3))
     for new, row in enumerate(batch):
-        if row["tracks"] and located:
+        if row["x"] is not None and located:
             for near in nearest_in(tree, np.array([row[axis] for axis in "xyz"]), NEAREST):
                 likeness[new, located[near]] += _by_place(row, known[located[near]])
     return likeness

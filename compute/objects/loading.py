@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from panorai_graph.compute.depth.sampling import Samples
 from panorai_graph.compute.objects.evidence import Evidence
 from panorai_graph.compute.objects.hypothesis import Names
 from panorai_graph.compute.objects.scores import read_semantics
@@ -18,10 +19,8 @@ from panorai_graph.formats.concepts import Concept, check_proxies
 from panorai_graph.geometry.groups import split_by
 from panorai_graph.geometry.sphere import length
 from panorai_graph.geometry.types import Floats
-from panorai_graph.store.schema import FILLED
 from panorai_graph.store.snapshot import Row, Snapshot
 
-DEPTH_WIDTH = 1024
 KEPT_BYTES = 1 << 30  # of witnesses. Every pass visits all views, so the first stay and the rest are read again
 
 
@@ -36,12 +35,19 @@ class StoredEvidence:
     boxes: dict[str, Row]
     tracks: pa.Table
     observations: pa.Table
+    samples: Samples
 
     @property
     def names(self) -> Names:
         scene, concepts = self.scene, [concept.id for concept in self.concepts]
-        ids, points = self.tracks["id"].combine_chunks(), _stack(self.tracks, "x", "y", "z")
-        return Names(scene.frame, scene.survey, concepts, scene.names, ids, points)
+        keys = pa.array(scene.names).take(self.samples.owner), pa.array(self.samples.cell).cast(pa.string())
+        ids = pa.concat_arrays([*self.tracks["id"].chunks, pc.binary_join_element_wise(*keys, "@")])
+        return Names(scene.frame, scene.survey, concepts, scene.names, ids, self.points, len(self.tracks))
+
+    @property
+    def points(self) -> Floats:
+        """The tracks, and then the samples."""
+        return np.concatenate([_stack(self.tracks, "x", "y", "z"), self.samples.points])
 
     def without_semantics_of(self, view: str) -> "StoredEvidence":
         cams, boxes = ({name: row for name, row in rows.items() if name != view} for rows in (self.cams, self.boxes))
@@ -51,7 +57,7 @@ class StoredEvidence:
         return replace(self, observations=self.observations.filter(pc.field("view") != view))
 
     def load(self) -> Evidence:
-        points, poses = _stack(self.tracks, "x", "y", "z"), self.scene.poses
+        points, poses = self.points, self.scene.poses
         track = pc.index_in(self.observations["track"], self.tracks["id"]).to_numpy().astype(np.intp)
         view = pc.index_in(self.observations["view"], pa.array(self.scene.names)).to_numpy().astype(np.intp)
         order = np.argsort(view * len(points) + track)
@@ -74,14 +80,16 @@ class StoredEvidence:
             scores, boxes, classes = read_semantics(
                 shot, self.cams.get(shot.name), self.boxes.get(shot.name), self.concepts
             )
-            # What a network guessed from one photo is left out: it must not establish identity.
-            row, tracks = self.depths.get(shot.name), seen[0] * seen[1][:, None]
-            depth = shot.fitted_depth(row, tracks, FILLED, 2 * np.pi / DEPTH_WIDTH) if row else None
+            row = self.depths.get(shot.name)
+            depth = shot.fitted_depth(row, seen[0] * seen[1][:, None]) if row else None
             return Witness(
                 poses[number], scores, depth if depth and depth.support.any() else None, *seen, boxes, classes
             )
 
-        return Evidence(points, poses, len(self.concepts), track, view, bearings, errors, witness)
+        # A CAM's halo falls on the floor and the walls, whose samples would tie the objects together.
+        measured = np.flatnonzero(~self.samples.tracked & ~self.samples.shell)
+        owned = [len(self.tracks) + measured[rows] for rows in split_by(self.samples.owner[measured], len(poses))]
+        return Evidence(points, poses, len(self.concepts), track, view, bearings, errors, witness, owned)
 
 
 @dataclass(frozen=True)
@@ -103,6 +111,7 @@ def cases_of(snapshot: Snapshot) -> Iterator[Case]:
     labels = sorted({label for row in boxes.values() for label in row["channels"]})
     boxes = {view: row | {"channels": labels} for view, row in boxes.items()}
     triangulated = digests(snapshot, "triangulate")
+    surfaces = snapshot.mapping("SELECT stage_run, arrays FROM stored.surfaces")
 
     def fetch(scene: Scene, run: str) -> StoredEvidence:
         channels = snapshot.mapping("SELECT md5(channels::VARCHAR), channels FROM (SELECT DISTINCT channels FROM cams)")
@@ -113,7 +122,9 @@ def cases_of(snapshot: Snapshot) -> Iterator[Case]:
         }
         tracks = snapshot.query("SELECT id, x, y, z FROM stored.tracks WHERE stage_run = ? ORDER BY id", run)
         observations = snapshot.query("FROM observations WHERE stage_run = ?", run)
-        return StoredEvidence(scene, concepts, own, depths, boxes, tracks, observations)
+        sampled = surfaces.get(f"surfaces:{scene.name}")
+        samples = Samples(**snapshot.blobs.bundle(sampled)) if sampled else Samples.none()
+        return StoredEvidence(scene, concepts, own, depths, boxes, tracks, observations, samples)
 
     for scene in scenes_of(snapshot, gated=True):
         run = f"triangulate:{scene.name}"
@@ -122,7 +133,14 @@ def cases_of(snapshot: Snapshot) -> Iterator[Case]:
             inputs = [f"run:{run}", *(f"concept:{concept.id}" for concept in concepts)]
             for kind, table in (("cam", cams), ("depth", depths), ("boxes", boxes)):
                 inputs += [f"{kind}:{name}" for name in scene.names if name in table]
-            reads = [triangulated[run], scene.reads, rows, [asdict(concept) for concept in concepts]]
+            inputs += [f"run:{sampled}"] if (sampled := f"surfaces:{scene.name}") in surfaces else []
+            reads = [
+                triangulated[run],
+                surfaces.get(sampled),
+                scene.reads,
+                rows,
+                [asdict(concept) for concept in concepts],
+            ]
             yield Case(scene, judged, reads, inputs, partial(fetch, scene, run))
 
 

@@ -59,7 +59,7 @@ CLAIM = [
     Column("state", TEXT, "`proposed`, `ambiguous` or `confirmed`."),
     Column("score", REAL, "Mean concept score over the views that can judge it, 0 to 1."),
     Column("x y z", REAL, "Weighted centre of its points; NULL when only a bearing is known."),
-    Column(" ".join(BOX), REAL, "Box of its supporting points, not of the whole object."),
+    Column(" ".join(BOX), REAL, "Box of its points: its visible surface where there is depth, or else its tracks."),
     Column("radius", REAL, "Distance from its centre to its farthest point."),
     Column("view_count", INT, "Views that confirm it."),
     Column("reasons", TEXTS, "Why it is not confirmed, as reason codes."),
@@ -284,6 +284,16 @@ TABLES = {
         ],
         key="view",
     ),
+    "surfaces": Table(
+        "Even samples of the surfaces that several views' depth agrees on.",
+        [
+            FRAME,
+            SURVEY,
+            Column("samples", INT, "How many."),
+            Column("arrays", TEXT, "`points`, `owner`, `cell`, `tracked` and `shell`.", blob=True),
+            RUN,
+        ],
+    ),
     "depth_models": Table(
         "The DAMO network that `train depth` made last.",
         [
@@ -316,6 +326,10 @@ TABLES = {
         ],
     ),
     "hypothesis_views": Table("What each view says of a hypothesis.", [HYPOTHESIS, *VERDICT, RUN]),
+    "hypothesis_samples": Table(
+        "The samples of depth that support a hypothesis besides its tracks.",
+        [HYPOTHESIS, Column("samples", pa.list_(pa.int32()), "Their numbers in `surfaces`."), RUN],
+    ),
     "consistency": Table(
         "How well two of its best views agree on a hypothesis.",
         [HYPOTHESIS, Column("view_a view_b", TEXT, "The two views."), *AGREEMENT, RUN],
