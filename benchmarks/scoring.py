@@ -12,6 +12,7 @@ from panorai_graph.geometry.cameras import Panorama
 from panorai_graph.geometry.poses import Pose, align_poses
 
 DATA = Path(os.environ.get("PANORAI_GRAPH_DATA", Path(__file__).parents[2] / "shared" / "data"))
+LABELS = Path(__file__).with_name("labels")
 
 
 def poses_of(site):
@@ -46,8 +47,13 @@ def plant_f1(found, plant):
 
 
 def flat_score(site):
-    """The concepts of the hits and of the extras. A hit projects into a label's box in every labelled view."""
-    labels = json.loads((DATA / "flat" / "labels.json").read_text())
+    """The concepts of the hits and of the extras, among the flat's own six labels."""
+    return labelled_score(site, DATA / "flat" / "labels.json")[:2]
+
+
+def labelled_score(site, path, concepts=None):
+    """The concepts of the hits, the extras and the misses. A hit projects into a label's box in every labelled view."""
+    labels = json.loads(path.read_text())
     camera, poses, free = Panorama(*labels["size"]), poses_of(site), list(labels["objects"])
 
     def inside(centre, view, box):
@@ -56,10 +62,12 @@ def flat_score(site):
 
     hits, extras = [], []
     for concept, centre in confirmed(site):
+        if concepts and concept not in concepts:
+            continue
         fitting = (o for o in free if o["concept"] == concept and all(inside(centre, *b) for b in o["boxes"].items()))
         if label := next(fitting, None):
             free.remove(label)
             hits += [] if label.get("optional") else [concept]
         else:
             extras.append(concept)
-    return hits, extras
+    return hits, extras, [label["concept"] for label in free if not label.get("optional")]

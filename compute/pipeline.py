@@ -28,9 +28,16 @@ MODULES = {
     "depth": "depth.depth_stage",
     "surfaces": "depth.surfaces_stage",
     "cams": "semantics.cams_stage",
+    "appearance": "semantics.appearance_stage",
+    "lessons": "semantics.lessons_stage",
+    "groups": "semantics.groups_stage",
+    "crops": "semantics.crop_stages",
+    "wording": "semantics.crop_stages",
+    "verification": "semantics.crop_stages",
     "hypotheses": "objects.hypotheses_stage",
     "anchors": "anchors.anchors_stage",
     "reduction": "objects.reduction_stage",
+    "masks": "semantics.masks_stage",
     "holdout": "holdout.holdout_stage",
     "holdout_rebuilt": "holdout.holdout_stage",
 }
@@ -51,7 +58,7 @@ def run(store: Store, names: Sequence[str], changes: Mapping[str, object], progr
         stage, start, before = waiting.pop(0), time.perf_counter(), snapshot.version
         plan = run_stage(store, snapshot, stage, settings, progress)
         snapshot = store.refreshed(snapshot)
-        if "ingest" in store.kinds_between(before, snapshot.version):
+        if {"ingest", "teach"} & store.kinds_between(before, snapshot.version):
             waiting = list(stages)  # later stages rely on the earlier ones having seen the same inputs
         elif stage.check:
             stage.check(snapshot)

@@ -40,7 +40,7 @@ def schema_page():
 
 def settings_page():
     lines = [SETTINGS, "| Key | Default | Meaning |\n|---|---|---|"]
-    for stage, group in Settings().groups().items():
+    for stage, group in Settings().by_stage().items():
         lines += [f"| `{stage}.{k}` | {f.default} | {f.description} |" for k, f in type(group).model_fields.items()]
     return "\n".join(lines) + "\n"
 

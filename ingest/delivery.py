@@ -13,6 +13,7 @@ from panorai_graph.formats.concepts import Concept, read_concepts
 from panorai_graph.formats.folders import files_in
 from panorai_graph.formats.poses_and_tracks import read_poses, read_tracks
 from panorai_graph.geometry.types import Array, Floats
+from panorai_graph.ingest.teaching import lesson_rows
 from panorai_graph.store.blobs import Blob
 from panorai_graph.store.commit import Staging
 from panorai_graph.store.snapshot import Row
@@ -35,6 +36,7 @@ class Request:
     points: Path | None = None
     masks: Path | None = None
     anchors: Path | None = None
+    taught: Path | None = None
     camera: str | None = None
     units: str | None = None
     settings: list[Row] = field(default_factory=list)
@@ -59,6 +61,7 @@ class Delivery:
     poses: dict[str, Floats]
     tracks: dict[str, str]
     boxes: Boxes | None
+    examples: list[Row]
     cams: dict[str, SideFile]
     depths: dict[str, SideFile]
     points: dict[str, SideFile]
@@ -82,6 +85,7 @@ def receive(request: Request, staging: Staging) -> Delivery:
             request,
             concepts=concepts,
             poses=poses,
+            examples=lesson_rows(request.taught, staging) if request.taught else [],
             boxes=read_boxes(request.anchors) if request.anchors else None,
             tracks={view: staging.add(Blob.of_arrays(arrays, compress=False)) for view, arrays in tracks.items()},
             cams=_side_files(request.cams, {".npz"}, side_arrays.read_cams, staging, pool),

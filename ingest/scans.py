@@ -46,7 +46,7 @@ def _record(commit: Commit, delivery: Delivery) -> dict[str, tuple[int, int]]:
     views = [roster.add_photo(photo, restate_camera=request.camera is not None) for photo in delivery.photos]
     if elsewhere := [view["name"] for view in views if view["survey"] != survey]:
         log.warning("Already in another survey, and left there: %s.", some(elsewhere))
-    given = side_rows(commit.before, roster, delivery) | {"settings": request.settings}
+    given = side_rows(commit.before, roster, delivery) | {"settings": request.settings, "examples": delivery.examples}
     _set_units(commit, delivery)
     given = {"views": list(roster.touched.values()), **given}
     counts = {table: (len(rows), commit.put(table, rows)) for table, rows in given.items()}
@@ -85,7 +85,7 @@ def _set_units(commit: Commit, delivery: Delivery) -> None:
 
 def _set_concepts(commit: Commit, delivery: Delivery, roster: Roster, given: dict[str, list[Row]]) -> tuple[int, int]:
     """The user's choice stands until the next. Without one: supplied channels and labels, or the default vocabulary."""
-    current = commit.before.mapping("SELECT id, chosen FROM concepts")
+    current = commit.before.mapping("SELECT id, chosen FROM stored.concepts")
     supplied = commit.before.mapping("SELECT view, channels FROM cams WHERE source = ?", SUPPLIED)
     supplied |= {row["view"]: row["channels"] for row in given["cams"]}
     labels = commit.before.mapping("SELECT view, channels FROM stored.boxes")
@@ -104,7 +104,13 @@ def _set_concepts(commit: Commit, delivery: Delivery, roster: Roster, given: dic
     dropped = current.keys() - {concept.id for concept in concepts}
     commit.delete("concepts", dropped)
     rows = [asdict(concept) | {"chosen": delivery.concepts is not None} for concept in concepts]
-    return len(rows), commit.put("concepts", rows) + len(dropped)
+    before = commit.before.mapping("FROM stored.phrases")
+    after = {concept.id: concept.phrases for concept in concepts if concept.phrases}
+    commit.delete("phrases", before.keys() - after.keys())
+    reworded = commit.put("phrases", [{"concept": name, "phrases": phrases} for name, phrases in after.items()])
+    return len(rows), min(commit.put("concepts", rows) + reworded + len(before.keys() - after.keys()), len(rows)) + len(
+        dropped
+    )
 
 
 def _model_classes(commit: Commit, request: Request) -> list[str] | None:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from panorai_graph.errors import InputError, PanoraiError, QueryError, SiteError, StageError
 
 if TYPE_CHECKING:
-    from panorai_graph.site import Depth, Site, open
+    from panorai_graph.site import Depth, Site, models, open
 
-__all__ = ["Depth", "InputError", "PanoraiError", "QueryError", "Site", "SiteError", "StageError", "open"]
+__all__ = ["Depth", "InputError", "PanoraiError", "QueryError", "Site", "SiteError", "StageError", "models", "open"]
 
 
 def __getattr__(name: str) -> object:

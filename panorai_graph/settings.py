@@ -161,6 +161,40 @@ class Cams(Group):
     """Logits are blurred over this many of the classifier's cells before they become probabilities."""
 
 
+class Appearance(Group):
+    model: Annotated[str, Field(min_length=1)] = "facebook/dinov2-small"
+    """A DINOv2, by hub name or folder."""
+    patch_deg: Annotated[float, Field(ge=0.75, le=6)] = 3.0
+    """Of one feature. Lower it for small or distant objects; time and space grow with its inverse square."""
+    device: Device = "auto"
+    """`auto` takes CUDA where PyTorch has it."""
+
+
+class Groups(Group):
+    min_salience: float = -2.25
+    """Least log score of a group for standing out as one thing. Lower it to ask about more, and slighter, groups."""
+    per_view: Count = 100
+    """Most groups whose first crop is from one view. Each costs about 0.12 s on two cores."""
+
+
+class Crops(Group):
+    model: Annotated[str, Field(min_length=1)] = "google/siglip-base-patch16-224"
+    """A SigLIP, by hub name or folder."""
+    pixels: Annotated[int, Field(ge=144, le=512, multiple_of=16)] = 160
+    """Across a crop. Time grows with its square."""
+    device: Device = "auto"
+    """`auto` takes CUDA where PyTorch has it."""
+
+
+class Verification(Group):
+    enabled: bool = True
+    """Whether groups are recognised in crops. Without it, CAMs alone name objects."""
+    min_score: Annotated[float, Field(gt=0.01, lt=1)] = 0.3
+    """Least probability in a crop that confirms, in a first crop that earns two more, and on average for a proposal."""
+    sure_score: Annotated[float, Field(gt=0.01, lt=1)] = 0.6
+    """Least probability, over its crops, of a confirmed object."""
+
+
 class Hypotheses(Group):
     min_score: Annotated[float, Field(gt=0.01, le=1)] = 0.22
     """Least concept score of a positive observation, a candidate track and a confirming view."""
@@ -184,6 +218,8 @@ class Hypotheses(Group):
     """Views closer together than this, as the object sees them, count as one."""
     window_margin_deg: Degrees = 3.0
     """Added on each side of a view's window on an object."""
+    taught_score: Share = 0.36
+    """Least score of a confirmed object whose concept was taught."""
     max_views: Count = 64
     """Only this many nearest views give a verdict on an object."""
 
@@ -211,6 +247,17 @@ class Anchors(Group):
     """Widest anchor."""
     compared_views: Count = 6
     """`consistency` has a row for each pair among this many best views of a hypothesis."""
+
+
+class Masks(Group):
+    model: Annotated[str, Field(min_length=1)] = "facebook/sam-vit-base"
+    """A SAM, by hub name or folder."""
+    views: Count = 1
+    """Best views in which each confirmed object gets an outline."""
+    pixels: Annotated[int, Field(ge=256, le=1024, multiple_of=64)] = 448
+    """Across a crop. Time grows with its square."""
+    device: Device = "auto"
+    """`auto` takes CUDA where PyTorch has it."""
 
 
 class Holdout(Group):
@@ -241,17 +288,22 @@ class Settings(Group):
     surfaces: Surfaces = Surfaces()
     training: Training = Training()
     cams: Cams = Cams()
+    appearance: Appearance = Appearance()
+    groups: Groups = Groups()
+    crops: Crops = Crops()
+    verification: Verification = Verification()
     hypotheses: Hypotheses = Hypotheses()
     anchors: Anchors = Anchors()
     reduction: Reduction = Reduction()
+    masks: Masks = Masks()
     holdout: Holdout = Holdout()
 
-    def groups(self) -> dict[str, Group]:
+    def by_stage(self) -> dict[str, Group]:
         return {field.alias or name: getattr(self, name) for name, field in Settings.model_fields.items()}
 
     def flat(self) -> dict[str, object]:
         """Values by `stage.name`."""
-        return {f"{stage}.{name}": value for stage, group in self.groups().items() for name, value in group}
+        return {f"{stage}.{name}": value for stage, group in self.by_stage().items() for name, value in group}
 
     def changed(self, values: Mapping[str, object]) -> "Settings":
         """With these values by `stage.name`. Text is converted to each setting's type."""

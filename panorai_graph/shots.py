@@ -10,7 +10,8 @@ from panorai_graph.formats.photos import load_photo
 from panorai_graph.geometry.cameras import Camera, Panorama, camera_from_json
 from panorai_graph.geometry.rasters import Raster, grid_of
 from panorai_graph.geometry.sphere import length, unit
-from panorai_graph.geometry.types import Bools, Floats
+from panorai_graph.geometry.types import Array, Bools, Floats
+from panorai_graph.geometry.windows import Window
 from panorai_graph.store.blobs import Blobs
 from panorai_graph.store.schema import FILLED
 from panorai_graph.store.snapshot import Row, Snapshot
@@ -91,6 +92,28 @@ class Shot:
             return Raster(raster.camera, raster.values, np.zeros_like(raster.support))
         scale = np.float32(np.median(length(tracks[known]) / measured[known]))
         return Raster(raster.camera, raster.values * scale, raster.support)
+
+    def crops(self, windows: list[Window], side: int) -> tuple[Array, Bools]:
+        """RGB (N, side, side, 3) and its support. The photo is decoded once, and halved as the windows grow."""
+        angles = [2 * np.tan(np.radians(max(window.hfov_deg, window.vfov_deg)) / 2) / side for window in windows]
+        photo = self.load(min(angles), "RGB")
+        pictures, support = (
+            np.zeros((len(windows), side, side, 3), np.uint8),
+            np.zeros((len(windows), side, side), bool),
+        )
+        for number in np.argsort(angles).tolist():
+            while 2 * photo.camera.pixel_angle < angles[number] and min(photo.support.shape) > 8:
+                photo = photo.shrunk(2 * photo.camera.pixel_angle)
+            pictures[number], lit = photo.warp(grid := windows[number].grid(side, side).astype(np.float32))
+            support[number] = lit & self.masks.allow(grid)
+        return pictures, support
+
+    def features(self, row: Row) -> Raster:
+        """Its stored appearance, as unit vectors."""
+        packed, support = self.masks.blobs.arrays(row["arrays"], "features", "support")
+        values = np.zeros((*support.shape, packed.shape[1]), np.float32)
+        values[support] = unit(packed.astype(np.float32))
+        return Raster(camera_from_json(row["camera"]), values, support)
 
     def load(self, pixel_angle: float, mode: str) -> Raster:
         """The photo with its own support; `masks` are not applied."""

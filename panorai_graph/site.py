@@ -12,6 +12,7 @@ from panorai_graph.errors import InputError, SiteError, suggest
 from panorai_graph.queries import explanation, graph, register
 from panorai_graph.queries.depth import Depth as Depth
 from panorai_graph.queries.depth import evaluate_depth, read_depth
+from panorai_graph.queries.register import Mask
 from panorai_graph.store.guard import run_query
 from panorai_graph.store.schema import FIXED, REBUILT
 from panorai_graph.store.snapshot import Snapshot
@@ -28,6 +29,14 @@ Progress = Callable[[str, int, int], None]
 def open(path: File, *, create: bool = False) -> "Site":
     """Open a site. With `create`, start one if the folder is missing or empty."""
     return Site(Store(Path(path), create=create))
+
+
+def models(site: File | None = None, *, download: bool = False) -> pa.Table:
+    """The pretrained models in use by default, or in a site. `download` fetches them, for work without a network."""
+    from panorai_graph.queries.models import list_models
+    from panorai_graph.settings import Settings
+
+    return list_models(Settings().flat() if site is None else open(site).settings(), download)
 
 
 class Site:
@@ -63,6 +72,7 @@ class Site:
         points: File | None = None,
         masks: File | None = None,
         anchors: File | None = None,
+        taught: File | None = None,
         camera: str | None = None,
         units: str | None = None,
         settings: Mapping[str, object] | None = None,
@@ -73,7 +83,7 @@ class Site:
         from panorai_graph.settings import setting_rows
 
         files = {"poses": poses, "tracks": tracks, "cams": cams, "depth": depth, "points": points}
-        files |= {"masks": masks, "anchors": anchors}
+        files |= {"masks": masks, "anchors": anchors, "taught": taught}
         request = Request(
             [Path(path) for source in sources for path in ([source] if isinstance(source, str | PathLike) else source)],
             concepts=None if concepts is None else Path(concepts),
@@ -109,6 +119,37 @@ class Site:
         self.ingest(*sources, **options)
         self.run()
         return self.objects()
+
+    def teach(
+        self,
+        concept: str,
+        *,
+        view: str | None = None,
+        box: Sequence[float] | None = None,
+        point: Sequence[float] | None = None,
+        crops: File | None = None,
+        negative: bool = False,
+        forget: bool = False,
+        progress: Progress | None = None,
+    ) -> pa.Table:
+        """Show one example of a concept, or with `negative` of what it is not, and get its objects.
+
+        `box` is (left, top, right, bottom) and `point` is (x, y), in the pixels of the view's photo. `crops` is a
+        picture or a folder of them. Examples add up until `forget` drops them.
+        """
+        from panorai_graph.ingest import teaching
+
+        marks = [mark for mark in (box, point) if mark is not None]
+        if forget and (marks or view or crops or negative):
+            raise InputError("--forget drops all of a concept's examples, and takes no others.")
+        if forget:
+            teaching.forget(self._writable(), concept)
+        else:
+            teaching.teach(self._writable(), concept, view, marks, None if crops is None else Path(crops), not negative)
+        self.run(progress=progress)
+        return (found := self.objects()).filter(
+            pa.array([name == concept for name in found["concept"].to_pylist()], pa.bool_())
+        )
 
     def objects(self, concept: str | None = None, state: str | None = None) -> pa.Table:
         """The asset register, confirmed objects first."""
@@ -210,6 +251,10 @@ class Site:
         """The range map in use, or one source's own. It is in site units or, if supplied, as it came."""
         return read_depth(self._snapshot(), view, source)
 
+    def mask(self, name: str) -> Mask:
+        """An object's outline in its best view, once `run("masks")` has made it."""
+        return register.mask(self._snapshot(), name)
+
     def train(
         self,
         what: str = "depth",
@@ -235,17 +280,24 @@ class Site:
         return snapshot.query("SELECT id, data, examples, steps, abs_rel FROM depth_models")
 
     def export(self, what: str, out: File, *, view: str | None = None, source: str | None = None) -> pa.Table:
-        """Write a view's "depth" as a colour picture, or a survey's fused "cloud" as PLY. Rows: file, points."""
-        from panorai_graph.queries import clouds
+        """Write a view's "depth" as a picture, a survey's fused "cloud" as PLY, or the "taught" concepts as .npz.
+
+        Rows: file, and the count of pixels, points or concepts.
+        """
+        from panorai_graph.queries import clouds, lessons
 
         if what == "cloud" and source is None:
-            points = clouds.export_cloud(self._snapshot(), view, self._target(out, ".ply"))
+            count = clouds.export_cloud(self._snapshot(), view, self._target(out, ".ply"))
         elif what == "depth" and view is not None:
             clouds.draw_depth(depth := self.depth(view, source), self._target(out, ".png", ".jpg", ".jpeg"))
-            points = int(depth.support.sum())
+            count = int(depth.support.sum())
+        elif what == "taught" and view is None and source is None:
+            count = lessons.export_taught(self._snapshot(), self._target(out, ".npz"))
         else:
-            raise InputError("Export `depth` with --view and perhaps --source, or `cloud` with no --source.")
-        return pa.table({"file": [str(out)], "points": [points]})
+            raise InputError(
+                "Export `depth` with --view and perhaps --source, `cloud` with at most --view, or `taught`."
+            )
+        return pa.table({"file": [str(out)], "count": [count]})
 
     def verify(self) -> pa.Table:
         """Rows (file, problem) for each missing or altered file; none when the site is sound."""

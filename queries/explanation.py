@@ -11,15 +11,17 @@ from panorai_graph.store.snapshot import Row, Snapshot
 
 REASONS = {
     "contested": "Another concept scores about as well on the same tracks.",
-    "few_tracks": "Fewer than {min_tracks} tracks support it.",
+    "few_tracks": "Fewer than {min_tracks} tracks or samples of depth support it.",
     "few_views": "Fewer than {min_views} views from different places confirm it.",
     "contradicted": "The views that contradict it outweigh those that confirm it; nearer views count more.",
     "shadowed": "Its views show it only as part of a stronger object's region, so it may be a piece or a halo of that.",
+    "unsure": "It scores too low to be sure of. If it is one, `teach` it as an example; if not, as a negative.",
+    "unverified": "A class map suggests it, but no crop of a group there is recognised as the concept.",
     "no_tracks": "One view shows it, but no track places it. Photograph it again from nearer, and from one side.",
 }
 VERDICTS = {
     "confirms": "Confirmed by {views}.",
-    "contradicts": "Contradicted by {views}: in plain sight there, it scores below {min_score}.",
+    "contradicts": "Contradicted by {views}: in plain sight there, it scores too low.",
     "occluded": "Hidden behind something nearer in {views}.",
     "unseen": "Too small, masked or of unknown visibility in {views}.",
 }
@@ -32,10 +34,13 @@ def explain(snapshot: Snapshot, name: str) -> pa.Table:
     sighting = snapshot.rows("FROM sightings WHERE object = ? AND survey = ?", name, found["survey"])[0]
     run = f"hypotheses:{found['frame']}/{found['survey']}"
     used = snapshot.column("SELECT parameters FROM history.stage_runs WHERE id = ? ORDER BY _from DESC LIMIT 1", run)
-    thresholds = {key.partition(".")[2]: value for key, value in json.loads(used[0]).items()}
+    thresholds = {
+        key.partition(".")[2]: value for key, value in json.loads(used[0]).items() if key.startswith("hypotheses.")
+    }
     lines = [
         *(("state", text) for text in _state(sighting, thresholds)),
         *(("views", text) for text in _views(snapshot, sighting, thresholds)),
+        *(("verification", text) for text in _crops(snapshot, sighting)),
         *(("agreement", text) for text in _agreement(snapshot, sighting)),
         *(("lineage", text) for text in _lineage(snapshot, sighting)),
         *(
@@ -49,7 +54,7 @@ def explain(snapshot: Snapshot, name: str) -> pa.Table:
 def _state(row: Row, thresholds: Row) -> Iterator[str]:
     yield "{object} is {state} as {concept}, with score {score:.2f}, in survey {survey}.".format(**row)
     if row["state"] == "confirmed":
-        yield f"{row['view_count']} views and {len(row['tracks'])} tracks agree on it, and no concept contests it."
+        yield f"{row['view_count']} views agree on it and no concept contests it. It has {len(row['tracks'])} tracks."
     yield from (REASONS[reason].format(**thresholds) for reason in row["reasons"])
     if row["x"] is not None:
         unit = "m" if row["mode"] == "metric_3d" else "in the frame's own unit (it has no scale)"
@@ -69,6 +74,11 @@ def _views(snapshot: Snapshot, row: Row, thresholds: Row) -> Iterator[str]:
             yield sentence.format(views=some(named, LISTED), **thresholds)
 
 
+def _crops(snapshot: Snapshot, row: Row) -> Iterator[str]:
+    for crop in snapshot.rows("FROM verifications WHERE hypothesis = ? ORDER BY score DESC, view", row["hypothesis"]):
+        yield "Its crop in {view} shows one with probability {score:.2f}; next comes {rival!r}.".format(**crop)
+
+
 def _agreement(snapshot: Snapshot, row: Row) -> Iterator[str]:
     members = [row["hypothesis"], *row["members"]]
     (medians,) = snapshot.rows(
@@ -85,6 +95,11 @@ def _agreement(snapshot: Snapshot, row: Row) -> Iterator[str]:
     )
     if linked and linked > 1:
         yield f"Regions that {linked} views found by themselves form one cluster on it."
+    for mask in snapshot.rows(
+        "FROM masks WHERE object = ? AND survey = ? AND area NOTNULL", row["object"], row["survey"]
+    ):
+        unit = "m²" if row["mode"] == "metric_3d" else "square units of the frame"
+        yield f"Its outline in {mask['view']} covers {mask['area']:.2f} {unit}."
     if row["members"]:
         yield f"It is fused from {len(row['members'])} hypotheses: {some(row['members'])}."
     if row["rank_score"] < row["score"] - 0.005:
@@ -96,13 +111,18 @@ def _lineage(snapshot: Snapshot, row: Row) -> Iterator[str]:
         proxies = (
             f"{proxy} ({weight:.2g})" for proxy, weight in zip(concept["proxies"], concept["weights"], strict=True)
         )
-        yield f"The concept stands on {', '.join(proxies)}."
+        if concept["examples"]:
+            yield f"The concept was taught from {concept['examples']} examples."
+        else:
+            yield f"The concept stands on {', '.join([*map(repr, concept['phrases']), *proxies])}."
     sources = snapshot.column(
         """
         SELECT DISTINCT label FROM (
             SELECT view, CASE WHEN stage_run IS NULL THEN 'supplied CAMs' ELSE 'CAMs of ' || source END AS label
             FROM cams UNION ALL SELECT view, 'supplied boxes' FROM stored.boxes
-            UNION ALL SELECT view, source || ' depth' FROM depths)
+            UNION ALL SELECT view, 'features of ' || source FROM appearances
+            UNION ALL SELECT view, split_part(source, '+', 1) || ' depth' FROM depths
+            WHERE stage_run IS NULL OR starts_with(source, 'stereo'))
         WHERE view IN (SELECT view FROM object_views WHERE object = ?) ORDER BY label""",
         row["object"],
     )

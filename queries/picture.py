@@ -5,11 +5,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from panorai_graph.formats.concepts import Concept, concept_maps
+from panorai_graph.formats.concepts import concept_maps
 from panorai_graph.formats.photos import load_photo
 from panorai_graph.geometry.cameras import Panorama, camera_from_json
 from panorai_graph.geometry.rasters import Raster
 from panorai_graph.geometry.windows import Window
+from panorai_graph.lexicon import concepts_of
 from panorai_graph.queries.register import find_object
 from panorai_graph.store.schema import CONSENSUS, WINDOW
 from panorai_graph.store.snapshot import Row, Snapshot
@@ -96,9 +97,7 @@ def _backdrop(snapshot: Snapshot, view: Row, concept: str, window: Window, zoom:
     fov = float(np.clip(zoom * max(window.hfov_deg, window.vfov_deg), 20, 140))
     frame = Window(window.lon_deg, window.lat_deg, fov, fov)
     raster = Raster(Panorama(2, 1), np.zeros((1, 2), np.uint8), np.zeros((1, 2), bool))
-    concepts = [
-        Concept(**row) for row in snapshot.rows("SELECT id, name, proxies, weights FROM concepts WHERE id = ?", concept)
-    ]
+    concepts = [known for known in concepts_of(snapshot) if known.id == concept]
     if view["photo"]:
         camera = camera_from_json(view["camera"])
         raster = load_photo(snapshot.blobs.path(view["photo"]), camera, np.radians(fov) / TILE, "RGB")

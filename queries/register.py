@@ -1,11 +1,31 @@
 """Questions about the asset register."""
 
+from dataclasses import dataclass
+
 import pyarrow as pa
 
 from panorai_graph.errors import InputError, suggest
+from panorai_graph.geometry.types import Bools
+from panorai_graph.store.schema import WINDOW
 from panorai_graph.store.snapshot import Row, Snapshot
 
 STATES = ["confirmed", "ambiguous", "proposed"]
+
+
+@dataclass(frozen=True)
+class Mask:
+    """`pixels` (N, N) is True on the object, over the gnomonic `window` (lon, lat, hfov, vfov in degrees) of `view`."""
+
+    view: str
+    window: tuple[float, ...]
+    pixels: Bools
+
+
+def mask(snapshot: Snapshot, name: str) -> Mask:
+    survey = find_object(snapshot, name)["survey"]
+    for row in snapshot.rows("FROM masks WHERE object = ? AND survey = ? ORDER BY score DESC LIMIT 1", name, survey):
+        return Mask(row["view"], tuple(row[column] for column in WINDOW), *snapshot.blobs.arrays(row["arrays"], "mask"))
+    raise InputError(f"{name} has no mask. `run SITE masks` makes them for confirmed objects with photos.")
 
 
 def objects(snapshot: Snapshot, concept: str | None, state: str | None) -> pa.Table:

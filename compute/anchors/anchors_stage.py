@@ -29,7 +29,7 @@ def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
     def prepare(case: Case, run: str) -> Job:
         return partial(_anchors, case.fetch(), fetch_hypotheses(snapshot, run), settings)
 
-    for case in cases_of(snapshot):
+    for case in cases_of(snapshot, settings):
         if (run := f"hypotheses:{case.scene.name}") in runs:
             yield Unit(
                 case.scene.name, [case.reads, runs[run]], [*case.inputs, f"run:{run}"], partial(prepare, case, run)

@@ -9,8 +9,8 @@ from panorai_graph.compute.anchors.cues import compare, neighbouring
 from panorai_graph.compute.anchors.regions import find_regions
 from panorai_graph.compute.objects.evidence import Evidence
 from panorai_graph.compute.objects.fusion import Cues, reduce_hypotheses
+from panorai_graph.compute.objects.hypotheses_stage import find_hypotheses
 from panorai_graph.compute.objects.hypothesis import Hypothesis
-from panorai_graph.compute.objects.judging import hypothesise
 from panorai_graph.compute.objects.loading import StoredEvidence
 from panorai_graph.compute.objects.witness import Witness
 from panorai_graph.geometry.rasters import grid_of
@@ -25,7 +25,7 @@ from panorai_graph.store.snapshot import Row
 def predict(blind: StoredEvidence, settings: Settings) -> list[Hypothesis]:
     """What `hypotheses`, `anchors` and `reduction` make of this evidence, with the site's thresholds."""
     evidence, names, min_score = blind.load(), blind.names, settings.hypotheses.min_score
-    found = [replace(h, id=names.identify(h)) for h in hypothesise(evidence, settings.hypotheses)]
+    found = [replace(h, id=names.identify(h)) for h in find_hypotheses(blind, evidence, settings)]
     regions = find_regions(evidence, min_score, settings.anchors)
     ids, under = (
         regions.ids(names.views),
@@ -39,6 +39,7 @@ def predict(blind: StoredEvidence, settings: Settings) -> list[Hypothesis]:
             (ids[a], ids[b]): (iou, cosine)
             for (a, b), iou, cosine in zip(pairs.regions, pairs.transfer_iou, pairs.embedding_cosine, strict=True)
         },
+        blind.verified,
     )
     margin = settings.hypotheses.window_margin_deg
     return reduce_hypotheses(found, names.points, evidence.poses, cues, settings.reduction, margin)[0]

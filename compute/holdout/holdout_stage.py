@@ -17,7 +17,7 @@ from panorai_graph.store.schema import FIXED, REBUILT
 from panorai_graph.store.snapshot import Row, Snapshot
 
 LEAST_VIEWS = 3
-METHOD = ("hypotheses", "anchors", "reduction")
+METHOD = ("verification", "hypotheses", "anchors", "reduction")
 
 Geometry = tuple[StoredMatches, list[str | None]]  # a scene's matches, and its views' supplied bearings
 
@@ -38,7 +38,7 @@ def _plan(protocol: str, snapshot: Snapshot, settings: Settings) -> Iterator[Uni
     def prepare(fetch: Callable[[], StoredEvidence], matches: Callable[[], Geometry | None], view: int) -> Job:
         return partial(_fold, protocol, fetch(), matches(), view, settings)
 
-    for case in cases_of(snapshot):
+    for case in cases_of(snapshot, settings):
         names = case.scene.names
         judged = [view for view, name in enumerate(names) if name in case.judged]
         picks = evenly(len(judged), settings.holdout.max_folds)

@@ -25,6 +25,7 @@ class Cues:
     regions: dict[str, dict[int, str]]
     areas: dict[str, float]  # steradians, by region
     pairs: dict[tuple[str, str], tuple[float, float]]
+    verified: list[int]  # concepts whose objects crops have told apart already
 
 
 def reduce_hypotheses(
@@ -130,6 +131,7 @@ def _affinity(a: Hypothesis, b: Hypothesis, points: Floats, poses: Pose, cues: C
         factors["geometry"] = max(factors["geometry"], float(np.exp(-((length(a.centre - b.centre) / size) ** 2) / 2)))
     contradictions = {
         "concept": a.concept != b.concept,
+        "verified": a.concept in cues.verified,
         "separated": together.count(False) >= 2,
         "depth": factors.get("transfer") == 0,
         "unlinked": not together and "transfer" not in factors,

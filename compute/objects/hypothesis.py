@@ -32,6 +32,7 @@ class Hypothesis:
     centre: Floats = field(default_factory=lambda: np.full(3, np.nan))
     members: list[str] = field(default_factory=list)  # of a fused one
     id: str = ""
+    crops: list[Row] = field(default_factory=list)  # of `verifications`, with the view as a number
 
     @property
     def state(self) -> str:
@@ -58,7 +59,7 @@ class Names:
     real: int
 
     def tables(self, found: list[Hypothesis]) -> dict[str, pa.Table]:
-        """The tables `hypotheses`, `hypothesis_views` and `hypothesis_samples`."""
+        """The table `hypotheses`, and those that hang on it."""
         if not found:
             return {}
         rows = [self.row(hypothesis) for hypothesis in found]
@@ -66,9 +67,15 @@ class Names:
             {"hypothesis": row["id"], "samples": h.tracks[h.tracks >= self.real] - self.real}
             for h, row in zip(found, rows, strict=True)
         ]
+        crops = [
+            crop | {"hypothesis": row["id"], "view": self.views[crop["view"]]}
+            for h, row in zip(found, rows, strict=True)
+            for crop in h.crops
+        ]
         return {
             "hypotheses": table_of("hypotheses", rows),
             "hypothesis_views": self.verdicts(found, rows),
+            "verifications": table_of("verifications", crops),
             "hypothesis_samples": table_of("hypothesis_samples", [row for row in samples if len(row["samples"])]),
         }
 

@@ -32,17 +32,19 @@ def hypothesise(evidence: Evidence, options: Hypotheses) -> list[Hypothesis]:
     members, said = split_by(groups.group, count), split_by(testimony.group, count)
     pieces = np.bincount(groups.group, 1 / np.bincount(groups.piece)[groups.piece], count).round()
     peaks = max_by(groups.group, score, count, 0)
-    hypotheses = []
+    sampled, hypotheses = np.zeros(len(evidence.points), bool), []
+    sampled[np.concatenate(evidence.owned)] = True
     for group in range(count):
         rows, heard, concept = members[group], testimony[said[group]], int(groups.concepts[group])
         offsets = evidence.poses.centre[heard.view] - centres[group]
         verdicts = _verdicts(heard, length(offsets), _width(points[rows]), options)
         confirms, judges = verdicts == "confirms", np.isin(verdicts, ["confirms", "contradicts"])
         weight = nearness(np.zeros(judges.sum(), int), length(offsets[judges]), 1)
-        independent = _independent(unit(offsets[confirms]), options)
+        independent = independent_views(unit(offsets[confirms]), options)
         # In a stronger group's component, only a solid group that scores as well as that one is an object of its own.
         hosts = heard.host[confirms]
         solid = (pieces[group] >= SOLID) & (peaks[group] >= PEER * peaks[hosts]) & (heard.own[confirms] >= LEAST_OWN)
+        solid &= not sampled.any() or sampled[votes.tracks[groups.track[rows]]].any()  # or else it is a reflection
         doubts = {
             "contested": contested[group],
             "few_tracks": len(rows) < options.min_tracks,
@@ -79,7 +81,7 @@ def _verdicts(heard: Testimony, ranges: Floats, width: float, options: Hypothese
     return np.select([confirms, contradicts, heard.hidden >= 0.5], ["confirms", "contradicts", "occluded"], "unseen")
 
 
-def _independent(directions: Floats, options: Hypotheses) -> int:
+def independent_views(directions: Floats, options: Hypotheses) -> int:
     """How many of these directions differ, counted no further than is needed."""
     found = 0
     while len(directions) and found < options.min_views:

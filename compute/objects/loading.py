@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -14,13 +14,18 @@ from panorai_graph.compute.objects.hypothesis import Names
 from panorai_graph.compute.objects.scores import read_semantics
 from panorai_graph.compute.objects.witness import Witness
 from panorai_graph.compute.scenes import Scene, scenes_of
+from panorai_graph.compute.semantics.looks import Looks, read_looks
 from panorai_graph.compute.stage import digests
 from panorai_graph.formats.concepts import Concept, check_proxies
 from panorai_graph.geometry.groups import split_by
+from panorai_graph.geometry.rasters import Raster
 from panorai_graph.geometry.sphere import length
 from panorai_graph.geometry.types import Floats
+from panorai_graph.lexicon import concepts_of, to_verify
+from panorai_graph.settings import Settings
 from panorai_graph.store.snapshot import Row, Snapshot
 
+LOOKING = ("groups", "crops", "wording", "verification")
 KEPT_BYTES = 1 << 30  # of witnesses. Every pass visits all views, so the first stay and the rest are read again
 
 
@@ -36,6 +41,9 @@ class StoredEvidence:
     tracks: pa.Table
     observations: pa.Table
     samples: Samples
+    appearances: dict[str, Row]
+    lessons: dict[int, str]  # blobs, by the concept's number
+    looks: Looks | None  # of the concepts that crops verify
 
     @property
     def names(self) -> Names:
@@ -49,9 +57,14 @@ class StoredEvidence:
         """The tracks, and then the samples."""
         return np.concatenate([_stack(self.tracks, "x", "y", "z"), self.samples.points])
 
+    @property
+    def verified(self) -> list[int]:
+        return self.looks.concepts if self.looks else []
+
     def without_semantics_of(self, view: str) -> "StoredEvidence":
-        cams, boxes = ({name: row for name, row in rows.items() if name != view} for rows in (self.cams, self.boxes))
-        return replace(self, cams=cams, boxes=boxes)
+        tables = {"cams": self.cams, "boxes": self.boxes, "appearances": self.appearances}
+        rest = {table: {name: row for name, row in rows.items() if name != view} for table, rows in tables.items()}
+        return replace(self, **rest, looks=self.looks and self.looks.without(self.scene.names.index(view)))  # type: ignore[arg-type]
 
     def without_observations_of(self, view: str) -> "StoredEvidence":
         return replace(self, observations=self.observations.filter(pc.field("view") != view))
@@ -65,6 +78,13 @@ class StoredEvidence:
         bearings, by_view = _stack(self.observations, "bx", "by", "bz")[order], split_by(view, len(poses))
         ranges = length(points[track] - poses.centre[view])
         kept: dict[int, Witness] = {}
+        probes = {
+            k: self.scene.shots[0].masks.blobs.arrays(blob, "weights", "bias") for k, blob in self.lessons.items()
+        }
+
+        @lru_cache(maxsize=16)
+        def appearance(number: int) -> Raster:
+            return self.scene.shots[number].features(self.appearances[self.scene.names[number]])
 
         def witness(number: int) -> Witness:
             found = kept.get(number) or read(number)
@@ -77,13 +97,14 @@ class StoredEvidence:
 
         def read(number: int) -> Witness:
             shot, seen = self.scene.shots[number], (bearings[by_view[number]], ranges[by_view[number]])
-            scores, boxes, classes = read_semantics(
-                shot, self.cams.get(shot.name), self.boxes.get(shot.name), self.concepts
-            )
+            features = partial(appearance, number) if shot.name in self.appearances else None
+            taught = {concept: _taught(features(), *probe) for concept, probe in probes.items() if features}
+            cam, detected = self.cams.get(shot.name), self.boxes.get(shot.name)
+            scores, boxes, classes = read_semantics(shot, cam, detected, taught, self.concepts)
             row = self.depths.get(shot.name)
             depth = shot.fitted_depth(row, seen[0] * seen[1][:, None]) if row else None
             return Witness(
-                poses[number], scores, depth if depth and depth.support.any() else None, *seen, boxes, classes
+                poses[number], scores, depth if depth and depth.support.any() else None, *seen, boxes, classes, features
             )
 
         # A CAM's halo falls on the floor and the walls, whose samples would tie the objects together.
@@ -97,13 +118,13 @@ class Case:
     """A scene that has semantic evidence, as the object stages plan it."""
 
     scene: Scene
-    judged: set[str]  # its views with a CAM or a detector's boxes
+    judged: set[str]  # its views with a CAM, a detector's boxes or appearance
     reads: object
     inputs: list[str]
     fetch: Callable[[], StoredEvidence]
 
 
-def cases_of(snapshot: Snapshot) -> Iterator[Case]:
+def cases_of(snapshot: Snapshot, settings: Settings) -> Iterator[Case]:
     concepts = concepts_of(snapshot)
     cams = snapshot.keyed("SELECT * REPLACE (md5(channels::VARCHAR) AS channels) FROM cams")
     depths, boxes = snapshot.keyed("FROM depths"), snapshot.keyed("FROM stored.boxes")
@@ -111,12 +132,16 @@ def cases_of(snapshot: Snapshot) -> Iterator[Case]:
     labels = sorted({label for row in boxes.values() for label in row["channels"]})
     boxes = {view: row | {"channels": labels} for view, row in boxes.items()}
     triangulated = digests(snapshot, "triangulate")
+    appearances, verified = snapshot.keyed("FROM appearances"), to_verify(snapshot, settings)
+    learnt = snapshot.mapping("SELECT concept, arrays FROM stored.lessons")
+    lessons = {number: learnt[concept.id] for number, concept in enumerate(concepts) if concept.id in learnt}
+    seen = {run: digest for stage in LOOKING for run, digest in digests(snapshot, stage).items()}
     surfaces = snapshot.mapping("SELECT stage_run, arrays FROM stored.surfaces")
 
     def fetch(scene: Scene, run: str) -> StoredEvidence:
         channels = snapshot.mapping("SELECT md5(channels::VARCHAR), channels FROM (SELECT DISTINCT channels FROM cams)")
         offered = {name for names in [*channels.values(), labels] for name in names}
-        check_proxies(concepts, sorted(offered), "The site's concepts")
+        check_proxies([c for c in concepts if c.id not in learnt], sorted(offered), "The site's concepts")
         own = {
             name: cams[name] | {"channels": channels[cams[name]["channels"]]} for name in scene.names if name in cams
         }
@@ -124,19 +149,31 @@ def cases_of(snapshot: Snapshot) -> Iterator[Case]:
         observations = snapshot.query("FROM observations WHERE stage_run = ?", run)
         sampled = surfaces.get(f"surfaces:{scene.name}")
         samples = Samples(**snapshot.blobs.bundle(sampled)) if sampled else Samples.none()
-        return StoredEvidence(scene, concepts, own, depths, boxes, tracks, observations, samples)
+        asked = verified if f"groups:{scene.name}" in seen else []
+        looks = read_looks(snapshot, scene, concepts, asked) if asked else None
+        return StoredEvidence(
+            scene, concepts, own, depths, boxes, tracks, observations, samples, appearances, lessons, looks
+        )
 
     for scene in scenes_of(snapshot, gated=True):
         run = f"triangulate:{scene.name}"
-        if run in triangulated and (judged := {name for name in scene.names if name in cams or name in boxes}):
-            rows = [[table.get(name) for name in scene.names] for table in (cams, depths, boxes)]
+        if run in triangulated and (
+            judged := {name for name in scene.names if name in cams or name in boxes or name in appearances}
+        ):
+            rows = [[table.get(name) for name in scene.names] for table in (cams, depths, boxes, appearances)]
             inputs = [f"run:{run}", *(f"concept:{concept.id}" for concept in concepts)]
             for kind, table in (("cam", cams), ("depth", depths), ("boxes", boxes)):
                 inputs += [f"{kind}:{name}" for name in scene.names if name in table]
             inputs += [f"run:{sampled}"] if (sampled := f"surfaces:{scene.name}") in surfaces else []
+            units = {scene.name, *scene.names}
+            looked = sorted(run for run in seen if run.startswith("wording:") or run.partition(":")[2] in units)
+            inputs += [f"run:{run}" for run in [*looked, *(f"lessons:{name}" for name in sorted(learnt))]]
             reads = [
                 triangulated[run],
                 surfaces.get(sampled),
+                [seen[run] for run in looked],
+                learnt,
+                [c.id for c in verified],
                 scene.reads,
                 rows,
                 [asdict(concept) for concept in concepts],
@@ -144,8 +181,8 @@ def cases_of(snapshot: Snapshot) -> Iterator[Case]:
             yield Case(scene, judged, reads, inputs, partial(fetch, scene, run))
 
 
-def concepts_of(snapshot: Snapshot) -> list[Concept]:
-    return [Concept(**row) for row in snapshot.rows("SELECT id, name, proxies, weights FROM concepts ORDER BY id")]
+def _taught(features: Raster, weights: Floats, bias: Floats) -> Raster:
+    return Raster(features.camera, features.values @ weights + bias, features.support)
 
 
 def _stack(table: pa.Table, *columns: str) -> Floats:

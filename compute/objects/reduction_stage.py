@@ -44,7 +44,7 @@ def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
         known = snapshot.rows(f"{LAST.format('sightings')} ORDER BY object, survey")
         known = [row | {"windows": windows[row["object"], row["survey"]]} for row in known]
         register = Register(known, snapshot.rows("FROM stored.objects"), settings.reduction.min_match)
-        return partial(_reduce, register, [_docket(snapshot, case) for case in cases_of(snapshot)], settings)
+        return partial(_reduce, register, [_docket(snapshot, case) for case in cases_of(snapshot, settings)], settings)
 
     if runs or digests(snapshot, "reduction"):
         yield Unit("site", runs, [f"run:{run}" for run in sorted(runs)], prepare)
@@ -59,10 +59,9 @@ def _docket(snapshot: Snapshot, case: Case) -> Docket:
         areas[row["region"]] = row["solid_angle"]
     sql = "SELECT region_a, region_b, transfer_iou, embedding_cosine FROM region_pairs WHERE stage_run = ?"
     rows = zip(*(column.to_numpy().tolist() for column in snapshot.query(sql, run).columns), strict=True)
-    cues = Cues(regions, areas, {(a, b): (transfer, cosine) for a, b, transfer, cosine in rows})
-    return Docket(
-        case.fetch().names, case.scene.poses, fetch_hypotheses(snapshot, f"hypotheses:{case.scene.name}"), cues
-    )
+    stored = case.fetch()
+    cues = Cues(regions, areas, {(a, b): (transfer, cosine) for a, b, transfer, cosine in rows}, stored.verified)
+    return Docket(stored.names, case.scene.poses, fetch_hypotheses(snapshot, f"hypotheses:{case.scene.name}"), cues)
 
 
 def _reduce(register: Register, dockets: list[Docket], settings: Settings) -> Result:

@@ -1,6 +1,7 @@
-"""A view's semantic evidence, from its stored CAM and a detector's boxes, as concept scores on one panorama."""
+"""A view's CAM, a detector's boxes and what was taught, as concept scores on one panorama."""
 
 import numpy as np
+from scipy.special import expit
 
 from panorai_graph.compute.objects.witness import Box, Classes
 from panorai_graph.formats.concepts import Concept, concept_maps, proxy_weights
@@ -17,9 +18,12 @@ BOX_EDGE = 0.3  # of a box's score, at its edge: the corners are seldom the obje
 
 
 def read_semantics(
-    shot: Shot, cam: Row | None, detected: Row | None, concepts: list[Concept]
+    shot: Shot, cam: Row | None, detected: Row | None, taught: dict[int, Raster], concepts: list[Concept]
 ) -> tuple[Raster, list[Box], Classes | None]:
-    """Scores (H, W, concepts) are 0 outside their support, and NaN for a concept that the view cannot speak of."""
+    """Scores (H, W, concepts) are 0 outside their support, and NaN for a concept that the view cannot speak of.
+
+    `taught` has logits by concept, which take the place of its CAM.
+    """
     camera = camera_from_json(cam["camera"]) if cam else Panorama(2, 1)
     width = WIDTHS[1] if detected else int(np.clip(2 * round(np.pi / camera.pixel_angle), *WIDTHS))
     grid, classes = Panorama(width, width // 2), None
@@ -34,6 +38,11 @@ def read_semantics(
         if "classes" in arrays:
             best = np.concatenate([arrays["classes"], arrays["scores"]]).transpose(1, 2, 0)
             classes = Classes(cam["source"], len(cam["channels"]), Raster(camera, best, arrays["support"]))
+    for concept, logits in taught.items():
+        layer = Raster(
+            logits.camera, np.where(logits.support, logits.values, -6).astype(np.float32), logits.support
+        ).onto(grid)
+        values[..., concept], support = expit(layer.values), support if cam else layer.support
     boxes = _paint(values, grid, detected, concepts) if detected else []
     if detected:
         support = support | (shot.camera.pixels(grid_of(grid))[1] if shot.photo else True)

@@ -1,5 +1,6 @@
 """A view as a witness: what it scores in a direction, and whether it can see a point."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -63,6 +64,7 @@ class Witness:
     ranges: Floats
     boxes: list[Box]  # they are painted into `scores` too
     classes: Classes | None
+    features: Callable[[], Raster] | None  # its appearance, which is large and so read on use
 
     def utility(self, windows: Floats, concepts: Ints) -> Floats:
         """For each window (N, 2): its share of its concept's score over the view, and its share of the view."""

@@ -35,7 +35,7 @@ def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
         return
     pairs = connected_pairs(snapshot)
     # A pose holds for as long as the method that gave it, and the lens that it was given for.
-    method = [settings.groups()[stage].model_dump() for stage in ("features", "match", "register")]
+    method = [settings.by_stage()[stage].model_dump() for stage in ("features", "match", "register")]
     bases = {name: content_hash([method, shots[name].camera_json]) for name in loose}
 
     def prepare() -> Job:

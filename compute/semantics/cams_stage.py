@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from panorai_graph.compute.stage import Result, Stage, Unit, ready, table_of
+from panorai_graph.compute.stage import Result, Stage, Unit, digests, ready, table_of
 from panorai_graph.formats import models
 from panorai_graph.geometry.rasters import grid_of
+from panorai_graph.lexicon import concepts_of, taught
 from panorai_graph.settings import Cams, Settings
 from panorai_graph.shots import Shot, shots_of
 from panorai_graph.store.blobs import Blob
@@ -16,6 +17,8 @@ from panorai_graph.store.snapshot import Snapshot
 def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
     supplied = set(snapshot.column("SELECT view FROM stored.cams WHERE stage_run IS NULL"))
     shots = [shot for name, shot in shots_of(snapshot).items() if shot.photo and name not in supplied]
+    if not any(concept.proxies and concept.id not in taught(snapshot) for concept in concepts_of(snapshot)):
+        shots = [shot for shot in shots if f"cams:{shot.name}" in digests(snapshot, "cams")]  # only what exists stays
     revision = models.revision(settings.cams.model) if shots else ""
     for shot in shots:
         yield Unit(shot.name, shot.reads, shot.inputs, ready(_cams, shot, revision, settings.cams), revision)

@@ -40,6 +40,15 @@ class Tree:
         """The points, with those of every node side by side."""
         return np.argsort(self.start[self.size == 1])
 
+    def members(self, node: int) -> Ints:
+        return self.order[self.start[node] : self.start[node] + self.size[node]]
+
+    def means(self, values: Floats) -> Floats:
+        """Of the points' values (N,), over every node."""
+        sums = np.append(0, np.cumsum(values[self.order], dtype=float))
+        means: Floats = (sums[self.start + self.size] - sums[self.start]) / self.size
+        return means
+
 
 def links_of(points: Floats, reach: Floats) -> Ints:
     """Pairs of near neighbours, each within the larger `reach` of the two."""
@@ -49,15 +58,15 @@ def links_of(points: Floats, reach: Floats) -> Ints:
     return close
 
 
-def grow_tree(features: Floats, weights: Floats, links: Ints) -> Tree:
+def grow_tree(features: Floats, links: Ints) -> Tree:
     """Ward's agglomeration along `links`. Each round joins all pairs that are each other's cheapest."""
     count = len(features)
-    means, mass = np.resize(features, (2 * count, features.shape[1])), np.resize(weights, 2 * count)
+    means = np.resize(features, (2 * count, features.shape[1]))
     parent, cost, size, top = np.full(2 * count, -1), np.zeros(2 * count), np.ones(2 * count, int), count
 
     def price(pairs: Ints) -> Floats:
         apart = means[pairs[:, 0]] - means[pairs[:, 1]]
-        prices: Floats = dot(apart, apart) / (1 / mass[pairs]).sum(1)
+        prices: Floats = dot(apart, apart) / (1 / size[pairs]).sum(1)
         return prices
 
     prices = price(links)
@@ -66,8 +75,8 @@ def grow_tree(features: Floats, weights: Floats, links: Ints) -> Tree:
         mutual = np.flatnonzero((best[links] == np.arange(len(links))[:, None]).all(1))
         (a, b), new = links[mutual].T, np.arange(top, top + len(mutual))
         parent[a], parent[b], top = new, new, top + len(mutual)
-        mass[new], size[new], cost[new] = mass[a] + mass[b], size[a] + size[b], prices[mutual]
-        means[new] = means[a] + (means[b] - means[a]) * (mass[b] / mass[new])[:, None]
+        size[new], cost[new] = size[a] + size[b], prices[mutual]
+        means[new] = means[a] + (means[b] - means[a]) * (size[b] / size[new])[:, None]
         moved = (parent[links] >= 0).any(1)
         fresh = distinct_pairs(np.where(parent[links[moved]] >= 0, parent[links[moved]], links[moved]))
         fresh = fresh[fresh[:, 0] != fresh[:, 1]]

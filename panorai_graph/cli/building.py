@@ -39,6 +39,7 @@ def _ingest(
     anchors: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Table: view,label,left,top,right,bottom.")
     ] = None,
+    taught: Annotated[Path | None, typer.Option(metavar="FILE", help="Concepts that another site exported.")] = None,
     camera: Annotated[
         str | None, typer.Option(metavar="SPEC", help="equirectangular, fisheye:200, pinhole:70.")
     ] = None,
@@ -59,6 +60,7 @@ def _ingest(
             points=points,
             masks=masks,
             anchors=anchors,
+            taught=taught,
             camera=camera,
             units=units,
             settings=settings,
@@ -104,6 +106,25 @@ def evaluate(
 
 
 @app.command()
+def teach(
+    site: SitePath,
+    concept: str,
+    view: Annotated[str | None, typer.Option(metavar="NAME", help="The view that the mark is in.")] = None,
+    box: Annotated[str | None, typer.Option(metavar="LEFT,TOP,RIGHT,BOTTOM", help="In the photo's pixels.")] = None,
+    point: Annotated[str | None, typer.Option(metavar="X,Y", help="In the photo's pixels.")] = None,
+    crops: Annotated[Path | None, typer.Option(metavar="DIR", help="Pictures that each show one, tightly.")] = None,
+    negative: Annotated[bool, typer.Option("--negative", help="These are not of the concept.")] = False,
+    forget: Annotated[bool, typer.Option("--forget", help="Drop the concept's examples.")] = False,
+    form: As = Format.table,
+) -> None:
+    """Show one example of a concept, and list all such objects."""
+    marks = {"view": view, "box": _numbers(box), "point": _numbers(point), "crops": crops}
+    with progress_bars() as progress:
+        found = panorai_graph.open(site).teach(concept, **marks, negative=negative, forget=forget, progress=progress)  # type: ignore[arg-type]
+    _list(found, form)
+
+
+@app.command()
 def train(
     what: Annotated[str, typer.Argument(metavar="depth")],
     site: SitePath,
@@ -124,9 +145,9 @@ def train(
 
 @app.command()
 def demo(site: Annotated[Path, typer.Argument(metavar="[SITE]")] = Path("demo.site"), form: As = Format.table) -> None:
-    """Render a sample plant, map it and list its objects."""
+    """Render a sample plant, teach it one object of each kind, and list all its objects."""
     from panorai_graph.geometry.cameras import Panorama
-    from panorai_graph.synthetic import plant, survey
+    from panorai_graph.synthetic import plant, render, survey
 
     with _started(site) as started, tempfile.TemporaryDirectory() as folder:
         if len(started.sql("FROM surveys WHERE name <> ?", DEMO_SURVEY)):
@@ -135,9 +156,15 @@ def demo(site: Annotated[Path, typer.Argument(metavar="[SITE]")] = Path("demo.si
         poses = plant.walk(hall, 14)
         kinds = ", ".join(f"{hall.concepts.count(concept)} {concept}s" for concept in sorted(set(hall.concepts)))
         say(f"Rendering {len(poses)} panoramas of a hall with {kinds}.")
-        say("Its CAMs are simulated, as an ImageNet classifier does not know these shapes. All other stages are real.")
-        photos = survey.write_photos(Path(folder, "photos"), hall, poses, Panorama(2048, 1024))
-        started.ingest(photos, cams=survey.write_cams(Path(folder, "cams"), hall, poses), survey=DEMO_SURVEY)
+        camera, words = Panorama(2048, 1024), Path(folder, "concepts.toml")
+        words.write_text("".join(f'[{kind}]\nphrases = ["{kind}"]\n' for kind in sorted(set(hall.concepts))))
+        photos = survey.write_photos(Path(folder, "photos"), hall, poses, camera)
+        started.ingest(photos, concepts=words, survey=DEMO_SURVEY, settings={"verification.enabled": False})
+    with progress_bars() as progress:
+        for kind in sorted(set(hall.concepts)):
+            view, box = render.example_box(hall, poses, camera, hall.concepts.index(kind))
+            say(f"Teaching {kind} from one box in {survey.view_name(view)}.jpg.")
+            started.teach(kind, view=f"{survey.view_name(view)}.jpg", box=box, progress=progress)
     _map(started, form)
     say(f"Next: panorai-graph views {site} tank")
 
@@ -145,7 +172,10 @@ def demo(site: Annotated[Path, typer.Argument(metavar="[SITE]")] = Path("demo.si
 def _map(site: panorai_graph.Site, form: Format) -> None:
     with progress_bars() as progress:
         site.run(progress=progress)
-    found = site.objects()
+    _list(site.objects(), form)
+
+
+def _list(found: pa.Table, form: Format) -> None:
     states = found["state"].to_pylist()
     if form is Format.table:
         found = found.filter(pa.array([state != "proposed" for state in states], pa.bool_()))
@@ -164,6 +194,15 @@ def _started(path: Path) -> Iterator[panorai_graph.Site]:
     finally:
         if new and site.version == 0:
             shutil.rmtree(site.path)
+
+
+def _numbers(text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(part) for part in text.replace(",", " ").split()]
+    except ValueError as error:
+        raise InputError(
+            f"{text!r} is not a list of pixels. Write numbers with commas between, as in 120,80."
+        ) from error
 
 
 def _settings(changes: list[str] | None) -> dict[str, object]:

@@ -6,6 +6,7 @@ from typing import Annotated
 import pyarrow as pa
 import typer
 
+import panorai_graph
 from panorai_graph.cli.options import As, At, SitePath, app, opened
 from panorai_graph.cli.output import Format, say, show
 
@@ -71,14 +72,14 @@ def covisible(site: SitePath, view: str, at: At = None, form: As = Format.table)
 @app.command()
 def export(
     site: SitePath,
-    what: Annotated[str, typer.Argument(metavar="depth|cloud")],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="A .png or .jpg for depth, and a .ply for a cloud.")],
+    what: Annotated[str, typer.Argument(metavar="depth|cloud|taught")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .png or .jpg, a .ply, or a .npz.")],
     view: Annotated[str | None, typer.Option(metavar="NAME", help="Whose depth, or whose survey's cloud.")] = None,
     source: Annotated[str | None, typer.Option(help="One source's own depth, such as damo.")] = None,
     at: At = None,
     form: As = Format.table,
 ) -> None:
-    """Write a view's depth as a colour picture, or a survey's as one point cloud."""
+    """Write a view's depth as a colour picture, a survey's as one point cloud, or the taught concepts."""
     show(opened(site, at).export(what, out, view=view, source=source), form)
 
 
@@ -103,6 +104,16 @@ def settings(site: SitePath, at: At = None, form: As = Format.table) -> None:
     """List the site's settings; `run --set` changes them."""
     values = opened(site, at).settings()
     show(pa.table({"key": list(values), "value": [str(value) for value in values.values()]}), form)
+
+
+@app.command()
+def models(
+    site: Annotated[Path | None, typer.Argument(metavar="[SITE]", help="Default: the models of a new site.")] = None,
+    download: Annotated[bool, typer.Option("--download", help="Fetch them, for work without a network.")] = False,
+    form: As = Format.table,
+) -> None:
+    """List the pretrained models, with their sizes and licences."""
+    show(panorai_graph.models(site, download=download), form)
 
 
 @app.command()

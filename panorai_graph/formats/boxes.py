@@ -8,7 +8,7 @@ import numpy as np
 from panorai_graph.formats.tables import Sheet, read_sheet
 from panorai_graph.geometry.cameras import Camera
 from panorai_graph.geometry.groups import split_by
-from panorai_graph.geometry.types import Floats, Ints
+from panorai_graph.geometry.types import Bools, Floats, Ints
 from panorai_graph.geometry.windows import windows_around
 
 EDGES = ["left", "top", "right", "bottom"]
@@ -28,11 +28,8 @@ class Boxes:
 
     def windows(self, rows: Ints, camera: Camera) -> tuple[Ints, Floats]:
         """Windows (N, 4) on a view's boxes, and the row of each. On a full panorama, a box may run over the seam."""
-        boxes, size = self.pixels[rows].copy(), np.array([camera.width, camera.height] * 2)
-        boxes[:, 2] += camera.width * (camera.wraps & (boxes[:, 2] < boxes[:, 0]))
-        limit = size * (1 + OVERHANG) * (1, 1, 1 + camera.wraps, 1)
         bad = np.zeros(len(self.pixels), bool)
-        bad[rows] = (boxes < -OVERHANG * size).any(1) | (boxes > limit).any(1) | (boxes[:, 2:] <= boxes[:, :2]).any(1)
+        boxes, bad[rows] = as_boxes(self.pixels[rows], camera)
         self.sheet.refuse(
             bad, f"left, top, right, bottom is no box in the view's {camera.width}×{camera.height} pixels."
         )
@@ -54,6 +51,14 @@ class Boxes:
         return rows.repeat(parts), windows_around(
             np.arange(len(boxes)).repeat(4), bearings.reshape(-1, 3), len(boxes), 0
         )
+
+
+def as_boxes(pixels: Floats, camera: Camera, *, empty: bool = False) -> tuple[Floats, Bools]:
+    """Boxes (N, 4) whose right edge may pass the seam, and whether each is impossible. `empty` ones are points."""
+    boxes, size = pixels.copy(), np.array([camera.width, camera.height] * 2)
+    boxes[:, 2] += camera.width * (camera.wraps & (boxes[:, 2] < boxes[:, 0]))
+    limit, sides = size * (1 + OVERHANG) * (1, 1, 1 + camera.wraps, 1), boxes[:, 2:] - boxes[:, :2]
+    return boxes, (boxes < -OVERHANG * size).any(1) | (boxes > limit).any(1) | ((sides <= 0).any(1) & (not empty))
 
 
 def read_boxes(path: Path) -> Boxes:

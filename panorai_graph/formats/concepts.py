@@ -4,7 +4,7 @@ import math
 import tomllib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
@@ -16,6 +16,8 @@ from panorai_graph.geometry.types import Array, Floats
 
 BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parent / "vocabularies").glob("*.toml"))}
 DEFAULT = "industrial"
+# Everyday things that a crop may show instead of a concept.
+RIVALS = read_text(Path(__file__).parent / "vocabularies" / "rivals.txt").splitlines()
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Concept:
     name: str
     proxies: list[str]
     weights: list[float]  # sum to 1
+    phrases: list[str] = field(default_factory=list)  # that describe it in English
 
 
 def read_concepts(source: str | Path) -> list[Concept]:
@@ -76,16 +79,22 @@ def _concept(where: str, name: str, entry: object) -> Concept:
     example = 'Write proxies = { barrel = 0.5, "milk can" = 0.5 }.'
     if not isinstance(entry, dict) or not name.strip():
         raise InputError(f"{where}: a concept is a named table, such as [vessel]. {example}")
-    for key in entry.keys() - {"name", "proxies"}:
-        raise InputError(f"{where}: unknown key {key!r}. {suggest(key, ['name', 'proxies'])}")
-    proxies = entry.get("proxies")
-    if not isinstance(proxies, dict) or not proxies:
-        raise InputError(f"{where}: proxies is missing, or not a table. {example}")
+    for key in entry.keys() - {"name", "proxies", "phrases"}:
+        raise InputError(f"{where}: unknown key {key!r}. {suggest(key, ['name', 'proxies', 'phrases'])}")
+    proxies, phrases = entry.get("proxies", {}), entry.get("phrases", [])
+    if not isinstance(phrases, list) or not all(
+        isinstance(text, str) and 0 < len(text.strip()) <= 200 for text in phrases
+    ):
+        raise InputError(
+            f'{where}: phrases must be a list of short texts. Write phrases = ["gate valve", "ball valve"].'
+        )
+    if not isinstance(proxies, dict) or not (proxies or phrases):
+        raise InputError(f'{where}: proxies is missing, or not a table. {example} Or write phrases = ["steel drum"].')
     for proxy, weight in proxies.items():
         if type(weight) not in (int, float) or not 0 < weight < math.inf:
             raise InputError(f"{where}: the weight of {proxy!r} is {weight!r}, not a positive number. {example}")
     weights = [proxies[proxy] / math.fsum(proxies.values()) for proxy in sorted(proxies)]
-    return Concept(name, str(entry.get("name", name)), sorted(proxies), weights)
+    return Concept(name, str(entry.get("name", name)), sorted(proxies), weights, [text.strip() for text in phrases])
 
 
 def proxy_weights(concepts: Sequence[Concept], channels: Sequence[str], *, exclusive: bool) -> Floats:

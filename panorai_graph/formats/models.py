@@ -16,16 +16,24 @@ def model_file(model: str, name: str) -> Path:
         return Path(model, name)
     import huggingface_hub  # slow to load
 
-    cached = (
-        huggingface_hub.try_to_load_from_cache(model, name) if model.count("/") == 1 and model[0] not in "./" else None
-    )
     try:
-        return Path(cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(model, name))
+        return Path(_cached(model, name) or huggingface_hub.hf_hub_download(model, name))
     except (OSError, ValueError) as error:
         raise StageError(
             f"The model {model} is not a folder and cannot be downloaded ({type(error).__name__}). "
-            "Check its name and the network, or --set the folder of a copy in its place."
+            "Check its name and the network, or --set the folder of a copy in its place. `models` lists them all."
         ) from error
+
+
+def is_at_hand(model: str, name: str) -> bool:
+    return Path(model, name).is_file() or bool(_cached(model, name))
+
+
+def _cached(model: str, name: str) -> str | None:
+    import huggingface_hub
+
+    on_hub = model.count("/") == 1 and model[0] not in "./"
+    return found if on_hub and isinstance(found := huggingface_hub.try_to_load_from_cache(model, name), str) else None
 
 
 def revision(model: str) -> str:

@@ -47,7 +47,7 @@ def inspect_photo(path: Path, data: bytes, spec: str | None) -> Photo:
     """Decode a photo once, small, so that a damaged one is refused before it enters a site."""
     with opened(path, data) as image:
         exif = image.getexif()
-        width, height = image.size[:: -1 if exif.get(ExifTags.Base.Orientation) in (5, 6, 7, 8) else 1]
+        width, height = upright_size(image)
         taken = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
         xmp = bytes(image.info.get("xmp") or b"")
         grey, _ = decode(image, 128, 64, "L")
@@ -90,10 +90,14 @@ def opened(path: Path, data: bytes | None = None) -> Iterator[Image.Image]:
         raise InputError(f"{path} cannot be read: {cause}. Replace it, or move it out of the folder.") from error
 
 
+def upright_size(image: Image.Image) -> tuple[int, int]:
+    sideways = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    return (image.height, image.width) if sideways else image.size
+
+
 def decode(image: Image.Image, width: int, height: int, mode: str) -> tuple[Array, Bools]:
     """Upright 8-bit pixels at the given size, and where they are opaque."""
-    sideways = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-    image.draft(mode, (height, width) if sideways else (width, height))  # JPEG can skip most of its work
+    image.draft(mode, (width, height) if upright_size(image) == image.size else (height, width))  # JPEG skips work
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255
         image = Image.fromarray(

@@ -14,7 +14,7 @@ MOST_BYTES = 4 << 30
 
 
 def read_cams(path: Path) -> dict[str, Array]:
-    scores, channels, support = _bundle(path, "scores", "channels", "support")
+    scores, channels, support = read_bundle(path, "scores", "channels", "support")
     support = _support(path, support)
     if (
         channels.ndim != 1
@@ -38,7 +38,7 @@ def read_cams(path: Path) -> dict[str, Array]:
 
 
 def read_depth(path: Path) -> dict[str, Array]:
-    ranges, support = _bundle(path, "range", "support")
+    ranges, support = read_bundle(path, "range", "support")
     support = _support(path, support)
     if ranges.shape != support.shape or ranges.dtype.kind not in "fiu":
         raise InputError(
@@ -52,7 +52,7 @@ def read_depth(path: Path) -> dict[str, Array]:
 
 def read_points(path: Path) -> dict[str, Array]:
     """A network's point for each pixel, as UniK3D saves them. A PLY does not say its shape, so it gives one row."""
-    points = ply.read_points(path)[None] if path.suffix.lower() == ".ply" else _bundle(path, "points")[0].squeeze()
+    points = ply.read_points(path)[None] if path.suffix.lower() == ".ply" else read_bundle(path, "points")[0].squeeze()
     points = np.moveaxis(points, 0, -1) if points.ndim == 3 and points.shape[-1] != 3 else points
     if points.ndim != 3 or points.shape[-1] != 3 or points.dtype.kind != "f" or not points.size:
         raise InputError(f"{path}: points is {points.dtype} {points.shape}; it must be floats (H, W, 3) or (3, H, W).")
@@ -64,7 +64,7 @@ def read_points(path: Path) -> dict[str, Array]:
 def read_mask(path: Path) -> dict[str, Array]:
     """White, or True, is the scene; black or transparent is left out."""
     if path.suffix.lower() == ".npz":
-        support = _support(path, *_bundle(path, "support"))
+        support = _support(path, *read_bundle(path, "support"))
     else:
         with photos.opened(path) as image:
             grey, opaque = photos.decode(image, *image.size, "L")
@@ -81,7 +81,7 @@ def _support(path: Path, support: Array) -> Bools:
     return support.astype(bool)
 
 
-def _bundle(path: Path, *keys: str) -> list[Array]:
+def read_bundle(path: Path, *keys: str) -> list[Array]:
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(entry.file_size for entry in archive.infolist()) > MOST_BYTES:

@@ -43,6 +43,20 @@ class Raster:
         valid = cv2.remap(self.support.view(np.uint8), x, y, cv2.INTER_NEAREST, borderMode=cv2.BORDER_WRAP)
         return values, inside & (valid > 0)
 
+    def between(self, bearings: Floats) -> Floats:
+        """Bilinear values (N, C) at unit bearings (N, 3), from supported pixels only, for any number of channels."""
+        from scipy.sparse import csr_array  # slow to load
+
+        (width, height), place = (self.camera.width, self.camera.height), self.camera.pixels(bearings)[0] - 0.5
+        corners = np.floor(place).astype(np.intp)[:, None] + [[0, 0], [1, 0], [0, 1], [1, 1]]
+        columns = corners[..., 0] % width if self.camera.wraps else corners[..., 0].clip(0, width - 1)
+        cells = corners[..., 1].clip(0, height - 1) * width + columns
+        weights = (1 - np.abs(corners - place[:, None])).prod(-1) * self.support.take(cells)
+        weights = (weights / np.maximum(weights.sum(1, keepdims=True), 1e-9)).astype(np.float32)
+        blend = csr_array((weights.ravel(), cells.ravel(), 4 * np.arange(len(cells) + 1)), (len(cells), width * height))
+        values: Floats = blend @ self.values.reshape(width * height, -1)
+        return values
+
     def shrunk(self, pixel_angle: float, *, average: bool = True) -> "Raster":
         """With pixels of about that many radians, if its own are finer. Without `average`, values are sampled."""
         return self.resized(self.camera.shrunk(pixel_angle), average=average)

@@ -40,6 +40,12 @@ class Window:
         fx, fy = 0.5 / np.tan(np.radians([self.hfov_deg, self.vfov_deg]) / 2)
         return Pinhole(width, height, float(fx), float(fy))
 
+    def framed(self, margin: float, squash: float = 1.0) -> "Window":
+        """That many times as wide on its tangent plane, and with its sides at most `squash` times one another."""
+        halves = margin * np.tan(np.radians(np.minimum([self.hfov_deg, self.vfov_deg], 130)) / 2)
+        fov = 2 * np.degrees(np.arctan(np.maximum(halves, halves.max() / squash)))
+        return Window(self.lon_deg, self.lat_deg, *fov.tolist())
+
     def contains(self, bearings: Floats) -> Bools:
         return self.camera(1, 1).pixels(bearings @ self.cam_from_window)[1]
 

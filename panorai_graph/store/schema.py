@@ -44,6 +44,7 @@ class Table:
 
 
 RUN = Column("stage_run", TEXT, "The `stage_runs` row that made it; NULL when supplied.")
+CONCEPT = Column("concept", TEXT, "The concept's id.")
 VIEW = Column("view", TEXT, "The view's name.")
 FRAME = Column("frame", TEXT, "The frame that it stands in.")
 SURVEY = Column("survey", TEXT, "The visit that it belongs to.")
@@ -92,6 +93,8 @@ AGREEMENT = [
 CONSISTENCY = [column.names for column in AGREEMENT]
 HYPOTHESIS = Column("hypothesis", TEXT, "The hypothesis's id.")
 PROTOCOL = Column("protocol", TEXT, "`fixed_geometry` or `rebuilt_registration`.")
+EMBEDDING = Column("embedding", pa.binary(), "A unit vector of float16.")
+LOOK = pa.struct({"view": TEXT, **dict.fromkeys(WINDOW, REAL)})
 DETECTION = pa.struct({"label": TEXT, "score": REAL, **dict.fromkeys(WINDOW, REAL), "embedding": pa.list_(REAL)})
 
 TABLES = {
@@ -117,6 +120,26 @@ TABLES = {
             Column("proxies", TEXTS, "CAM channels that stand for it."),
             Column("weights", pa.list_(REAL), "Of each proxy; they sum to 1."),
             Column("chosen", FLAG, "Whether the user gave it; otherwise it is a default."),
+        ],
+        key="id",
+    ),
+    "phrases": Table(
+        "Words for a concept.",
+        [CONCEPT, Column("phrases", TEXTS, "What it looks like, in English.")],
+        key="concept",
+    ),
+    "examples": Table(
+        "What a person has shown to be, or not to be, of a concept.",
+        [
+            Column("id", TEXT, "A hash of its content."),
+            CONCEPT,
+            Column("positive", FLAG, "Whether it is one."),
+            Column("view", TEXT, "The view that it was marked in; NULL when it came in a file."),
+            Column("left top right bottom", REAL, "The mark, in the photo's pixels. A point has no size."),
+            Column("file", TEXT, "The name of that file."),
+            Column("picture", TEXT, "The file, if it is a crop.", blob=True),
+            Column("lesson", TEXT, "If another site learnt it: features, `positives` and `negatives`.", blob=True),
+            Column("encoder", TEXT, "The appearance model that those features are from."),
         ],
         key="id",
     ),
@@ -247,6 +270,51 @@ TABLES = {
         ],
         key="view",
     ),
+    "appearances": Table(
+        "Dense self-supervised features of each photo.",
+        [
+            VIEW,
+            Column("source", TEXT, "The model and its revision."),
+            GRID,
+            Column("arrays", TEXT, "`support`, and int8 `features` for each supported pixel.", blob=True),
+            RUN,
+        ],
+    ),
+    "lessons": Table(
+        "What was learnt from each taught concept's examples.",
+        [
+            CONCEPT,
+            Column("encoder", TEXT, "The appearance model and its revision."),
+            Column("arrays", TEXT, "`weights` and `bias` of a logit; features `positives` and `negatives`.", blob=True),
+            RUN,
+        ],
+    ),
+    "groups": Table(
+        "Groups of surface samples that stand out as one thing, of whatever kind. They may be nested.",
+        [
+            FRAME,
+            SURVEY,
+            Column("number", INT, "From 0, the most salient first."),
+            Column("salience", REAL, "A log score of how much it stands out."),
+            Column("samples", pa.list_(pa.int32()), "Their numbers in `surfaces`."),
+            Column("looks", pa.list_(LOOK), "Up to three views and windows that show it, best first."),
+            RUN,
+        ],
+    ),
+    "crops": Table(
+        "Windows of photos as the image-text model sees them.",
+        [
+            VIEW,
+            Column(" ".join(WINDOW), REAL, "The window."),
+            Column("basis", TEXT, "Hash of the photo, its masks, the model and the crop's size."),
+            EMBEDDING,
+            RUN,
+        ],
+    ),
+    "wordings": Table(
+        "Phrases as the image-text model reads them.",
+        [Column("phrase", TEXT, "Of a concept or of a rival."), EMBEDDING, RUN],
+    ),
     "neighbours": Table(
         "The photos that stereo matches each view against.",
         [
@@ -326,6 +394,17 @@ TABLES = {
         ],
     ),
     "hypothesis_views": Table("What each view says of a hypothesis.", [HYPOTHESIS, *VERDICT, RUN]),
+    "verifications": Table(
+        "What each crop of a recognised group shows.",
+        [
+            HYPOTHESIS,
+            VIEW,
+            Column(" ".join(WINDOW), REAL, "The crop's window, before its margin."),
+            Column("score", REAL, "The probability of the concept, against about a hundred everyday things."),
+            Column("rival", TEXT, "The likeliest of those."),
+            RUN,
+        ],
+    ),
     "hypothesis_samples": Table(
         "The samples of depth that support a hypothesis besides its tracks.",
         [HYPOTHESIS, Column("samples", pa.list_(pa.int32()), "Their numbers in `surfaces`."), RUN],
@@ -396,7 +475,7 @@ TABLES = {
             Column("shared_regions", REAL, "Share of their common views that put them in one region."),
             Column("transfer", REAL, "Median transfer IoU between their regions in different views."),
             Column("appearance", REAL, "Median (1 + cosine) / 2 between the same."),
-            Column("contradiction", TEXT, "`concept`, `separated`, `depth` or `unlinked`; any makes the affinity 0."),
+            Column("contradiction", TEXT, "`concept`, `verified`, `separated`, `depth` or `unlinked`; any makes it 0."),
             Column("affinity", REAL, "The product of the factors."),
             Column("fused", FLAG, "Whether they ended in one hypothesis."),
             RUN,
@@ -452,6 +531,21 @@ TABLES = {
     ),
     "object_views": Table(
         "What each view says of an object.", [Column("object", TEXT, "Its id."), SURVEY, *VERDICT, RUN]
+    ),
+    "masks": Table(
+        "Outlines of confirmed objects.",
+        [
+            Column("object", TEXT, "Its id."),
+            SURVEY,
+            FRAME,
+            VIEW,
+            Column(" ".join(WINDOW), REAL, "The window that the mask covers."),
+            Column("arrays", TEXT, "`mask`.", blob=True),
+            Column("score", REAL, "The model's own guess of its IoU."),
+            Column("solid_angle", REAL, "Of the outline."),
+            Column("area", REAL, "Of the outline, square to the line of sight at its range; NULL without depth."),
+            RUN,
+        ],
     ),
     "events": Table(
         "The life of each object.",

@@ -71,6 +71,7 @@ NODES = {
     "concept": ("concepts", "'concept:' || id", "name", "proxies weights"),
     "view": ("views", "'view:' || name", "name", "survey frame status photo mask x y z qw qx qy qz"),
     "track": ("tracks", "'track:' || id", "id", "x y z view_count source"),
+    "example": ("examples", "'example:' || id", "concept", "positive view file left top right bottom"),
     "cam": ("cams", "'cam:' || view", "view", "source arrays"),
     "depth": ("depths", "'depth:' || view", "view", "source arrays"),
     "boxes": ("(SELECT *, len(boxes) AS count FROM stored.boxes)", "'boxes:' || view", "view", "count encoder"),
@@ -78,6 +79,7 @@ NODES = {
     "cluster": ("anchor_clusters", "'cluster:' || id", "concept", "state decision score view_count"),
     "hypothesis": ("hypotheses", "'hypothesis:' || id", "concept", "state mode score x y z"),
     "object": ("objects", "id", "id", "concept state mode score x y z view_count reasons"),
+    "mask": ("masks", "'mask:' || object || '/' || view", "object", "solid_angle area score arrays"),
     "run": ("stage_runs", "'run:' || id", "id", "stage parameters model digest"),
     "model": (
         "(SELECT model FROM stage_runs WHERE model NOTNULL UNION SELECT id FROM depth_models)",
@@ -98,6 +100,9 @@ EDGES = [
     ("'of_view'", "depths", "'depth:' || view", "'view:' || view", ""),
     ("'of_view'", "stored.boxes", "'boxes:' || view", "'view:' || view", ""),
     ("'of_view'", "(FROM anchors WHERE decision = 'kept')", "'anchor:' || id", "'view:' || view", ""),
+    ("'of_view'", "examples", "'example:' || id", "'view:' || view", ""),
+    ("'outlines'", "masks", "'mask:' || object || '/' || view", "object", ""),
+    ("'teaches'", "examples", "'example:' || id", "'concept:' || concept", "positive"),
     ("'member_of'", "anchors", "'anchor:' || id", "'cluster:' || cluster", ""),
     ("'shows'", f"(FROM anchor_clusters WHERE {LIVE})", "'cluster:' || id", "'hypothesis:' || hypothesis", ""),
     ("verdict", "object_views", "'view:' || view", "object", "score lon_deg lat_deg hfov_deg vfov_deg"),
@@ -139,6 +144,7 @@ LINEAGE = [
     ("'made_by'", "cams", "'cam:' || view", "'run:' || stage_run", ""),
     ("'made_by'", "depths", "'depth:' || view", "'run:' || stage_run", ""),
     ("'made_by'", "depth_models", "'model:' || id", "'run:' || stage_run", ""),
+    ("'made_by'", "masks", "'mask:' || object || '/' || view", "'run:' || stage_run", ""),
     ("'used'", "stage_runs", "'run:' || id", "'model:' || model", ""),
     (
         "'read'",
@@ -222,7 +228,19 @@ VIEWS = {
         },
     ),
     "surveys": _plain("surveys"),
-    "concepts": _plain("concepts"),
+    "concepts": View(
+        "What to look for: the concepts that were given, and those that were taught.",
+        """
+        SELECT id, coalesce(name, id) AS name, coalesce(proxies, []) AS proxies, coalesce(weights, []) AS weights,
+               coalesce(chosen, true) AS chosen, coalesce(phrases, []) AS phrases, coalesce(examples, 0) AS examples
+        FROM stored.concepts
+        FULL JOIN (SELECT concept AS id, count(*) AS examples FROM stored.examples GROUP BY 1) USING (id)
+        LEFT JOIN stored.phrases ON concept = id""",
+        ("concepts", "phrases"),
+        {"examples": "How many it was taught from."},
+    ),
+    "examples": _plain("examples"),
+    "appearances": _plain("appearances"),
     "tracks": View(
         TABLES["tracks"].meaning,
         f"""SELECT r.* REPLACE ({POINT}, f.scale * ray_distance AS ray_distance)
@@ -238,12 +256,20 @@ VIEWS = {
     "neighbours": _plain("neighbours"),
     "hypotheses": _claims("hypotheses"),
     "hypothesis_views": _plain("hypothesis_views"),
+    "verifications": _plain("verifications"),
     "consistency": _plain("consistency"),
     "anchors": _plain("anchors"),
     "anchor_clusters": _plain("anchor_clusters"),
     "region_pairs": _plain("region_pairs"),
     "affinities": _plain("affinities"),
     "sightings": _claims("sightings"),
+    "masks": View(
+        TABLES["masks"].meaning,
+        """
+        SELECT r.* REPLACE (f.scale ^ 2 * area AS area) FROM stored.masks r LEFT JOIN frames f ON f.id = r.frame
+        WHERE (object, r.survey) IN (SELECT (object, survey) FROM stored.sightings WHERE state = 'confirmed')""",
+        ("masks",),
+    ),
     "folds": _plain("folds"),
     "fold_hypotheses": _claims("fold_hypotheses"),
     "events": _plain("events"),

@@ -77,3 +77,17 @@ def simulate_tracks(
     stray = rng.random(len(track)) < wrong / np.bincount(track)[track]
     bearings[stray] = rng.normal(size=(stray.sum(), 3))
     return track, views, unit(bearings)
+
+
+def example_box(plant: Plant, poses: Pose, camera: Panorama, asset: int) -> tuple[int, list[float]]:
+    """The view that shows an asset largest, and the box that a person would draw on it there, in its pixels."""
+    small = camera.resized(512, 256)
+    outlines = [
+        cast(plant.solids, poses.centre[view], poses[view].rays(grid_of(small)))[1] == asset
+        for view in range(len(poses))
+    ]
+    view = int(np.argmax([outline.sum() for outline in outlines]))
+    rows, columns = np.flatnonzero(outlines[view].any(1)), np.flatnonzero(outlines[view].any(0))
+    last = np.diff(columns, append=columns[0] + small.width).argmax()  # the widest gap is the outside, seam or not
+    box = np.array([columns[(last + 1) % len(columns)], rows[0], columns[last] + 1, rows[-1] + 1])
+    return view, (box * camera.width / small.width).tolist()

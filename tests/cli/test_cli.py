@@ -17,7 +17,7 @@ def test_demo_finds_the_plant_with_a_cold_numba_cache(tmp_path):
     done = cli(
         "demo", tmp_path / "d.site", "--format", "json", env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "numba")}
     )
-    assert "simulated" in done.stderr
+    assert "Teaching valve" in done.stderr
     found = sorted(row["concept"] for row in json.loads(done.stdout) if row["state"] == "confirmed")
 
     assert found == sorted(build_plant().concepts)

@@ -170,7 +170,7 @@ def test_a_change_of_unit_changes_the_ranges_and_recomputes_nothing(site, tmp_pa
 
 
 def test_the_cloud_lies_on_the_room_and_the_picture_shows_the_holes(room, tmp_path):
-    count = room.export("cloud", tmp_path / "room.ply")["points"][0].as_py()
+    count = room.export("cloud", tmp_path / "room.ply")["count"][0].as_py()
     points = read_points(tmp_path / "room.ply")
     assert len(points) == count > 100_000
     side = points[np.abs(points[:, 1] + ROOM.width / 2) < 0.15]

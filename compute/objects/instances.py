@@ -1,0 +1,156 @@
+"""From the groups in which crops see a concept (wholes, parts, rows of several, things beside one) to objects."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from panorai_graph.compute.objects.evidence import Evidence
+from panorai_graph.geometry.groups import split_by
+from panorai_graph.geometry.sphere import angle_between, length, unit
+from panorai_graph.geometry.types import Bools, Floats, Ints
+from panorai_graph.geometry.windows import depth_in
+
+TOUCH, GAP = 2.0, 3.0  # spacings within which samples touch, and past which they leave a gap
+JOINED = 1.0  # touching samples over the root of the smaller group's size; a surface cut in two has 2 or more
+APART = (2.0, 2.7)  # standard deviations between two things, as they touch more; the halves of a bar have 2.45
+WHOLE = -0.7  # the salience of a thing that is complete by itself
+CERTAIN = 3.0  # logits past which more odds say no more
+PEER, WORSE = 0.7, 2.0  # logits below another group: as convincing, and only showing the object beside it
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """`spacing` is the distance between its sorted `samples`. `views` and `windows` are its crops."""
+
+    group: int
+    samples: Ints
+    points: Floats
+    spacing: float
+    odds: float
+    salience: float
+    views: Ints
+    windows: Floats
+
+    def __getitem__(self, rows: Bools | Ints) -> "Candidate":
+        return replace(self, samples=self.samples[rows], points=self.points[rows])
+
+    @property
+    def rank(self) -> float:
+        """A whole object scores no better than its best part, but it stands out more, and is larger."""
+        return round(min(self.odds, CERTAIN) + 1.5 * self.salience + 0.25 * float(np.log(len(self.samples))), 4)
+
+    @cached_property
+    def tree(self) -> KDTree:
+        return KDTree(self.points)
+
+    @cached_property
+    def radius(self) -> float:
+        return float(np.quantile(length(self.points - self.points.mean(0)), 0.9))
+
+
+def choose_instances(candidates: list[Candidate], evidence: Evidence) -> list[list[Candidate]]:
+    """Each object's groups, its best first."""
+    ranked = sorted(candidates, key=lambda candidate: -candidate.rank)
+    near = _near(ranked)
+    taken = _disjoint(ranked, near, evidence)
+    home: dict[int, int] = {}  # for each group that stands, the first group of its object
+    for number, candidate in taken.items():
+        earlier = sorted(near[number] & home.keys())
+        hosts = sorted({home[other] for other in earlier if _together(candidate, taken[other], evidence)})
+        if hosts and candidate.odds > min(taken[hosts[0]].odds, CERTAIN) - WORSE:
+            # It may be the part between two others, unless they each stand out far more than it does.
+            joined = [host for host in hosts if taken[host].salience < candidate.salience + 0.7]
+            home = {key: hosts[0] if first in joined else first for key, first in home.items()} | {number: hosts[0]}
+        elif not hosts and not any(_shows(candidate, taken[other], evidence) for other in earlier):
+            home[number] = number
+    objects: dict[int, list[Candidate]] = {}
+    for number, first in home.items():
+        objects.setdefault(first, []).append(taken[number])
+    return list(objects.values())
+
+
+def _disjoint(ranked: list[Candidate], near: list[set[int]], evidence: Evidence) -> dict[int, Candidate]:
+    """Of nested groups the best stands, but a row of several gives up each one that is a group of its own."""
+    taken: dict[int, Candidate] = {}
+    for number, candidate in enumerate(ranked):
+        holders = [k for k in near[number] & taken.keys() if np.isin(candidate.samples, taken[k].samples).any()]
+        if not holders:
+            taken[number] = candidate
+        elif len(holders) == 1:
+            whole, fellows = taken[holders[0]], [ranked[other] for other in near[holders[0]] - {holders[0]}]
+            rest = whole[~np.isin(whole.samples, candidate.samples)]
+            if _one_of_several(candidate, whole, rest, fellows, evidence):
+                taken[holders[0]], taken[number] = rest, candidate
+    return taken
+
+
+def _near(ranked: list[Candidate]) -> list[set[int]]:
+    centres, near = np.array([c.points.mean(0) for c in ranked]).reshape(-1, 3), [set[int]() for _ in ranked]
+    for number, others in enumerate(KDTree(centres).query_ball_point(centres, [5 * c.radius for c in ranked])):
+        for other in others:
+            near[number].add(other)
+            near[other].add(number)
+    return near
+
+
+def _one_of_several(
+    part: Candidate, whole: Candidate, rest: Candidate, fellows: list[Candidate], evidence: Evidence
+) -> bool:
+    """Whether it is as convincing as the whole, and stands apart from a rest that is convincing too."""
+    least = min(whole.odds, CERTAIN) - PEER
+    if part.odds < least or part.salience < whole.salience - 0.7 or len(rest.samples) < 7:
+        return False
+    if not any(other.odds >= least and np.isin(other.samples, rest.samples).all() for other in fellows):
+        return False
+    pairs = rest.tree.query_pairs(GAP * rest.spacing, output_type="ndarray")
+    count, piece = connected_components(
+        csr_array((np.ones(len(pairs)), pairs.T), (len(rest.samples),) * 2), directed=False
+    )
+    pieces = sorted(split_by(piece, count), key=len)[-3:]
+    return not any(_together(part, rest[rows], evidence) for rows in pieces if 4 * len(rows) > len(pieces[-1]))
+
+
+def _together(a: Candidate, b: Candidate, evidence: Evidence) -> bool:
+    """Whether they meet along an edge, one lies within the other's spread, or the same thing goes on between them."""
+    small, large = sorted((a, b), key=lambda candidate: len(candidate.samples))
+    (gaps, nearest), spacing = large.tree.query(small.points), max(a.spacing, b.spacing)
+    spread = sum(np.cov(c.points.T, bias=True) for c in (a, b)) + np.eye(3) * max(spacing, large.radius / 8) ** 2
+    apart = a.points.mean(0) - b.points.mean(0)
+    touch = (gaps < TOUCH * spacing).sum() / np.sqrt(len(gaps))
+    if touch > JOINED or apart @ np.linalg.solve(spread, apart) < np.interp(touch, [0, JOINED], APART) ** 2:
+        return True
+    facing = gaps <= np.quantile(gaps, 0.25)
+    ends = np.array([small.points[facing].mean(0), large.points[nearest[facing]].mean(0)])
+    wholes = min(a.salience, b.salience) > WHOLE
+    return not wholes and bool(length(ends[1] - ends[0]) < 2 * large.radius) and _bridged(ends, small, large, evidence)
+
+
+def _bridged(ends: Floats, a: Candidate, b: Candidate, evidence: Evidence) -> bool:
+    """Glass and plain paint have no samples, but look like the rest of their object. A real gap does not."""
+    line, votes = ends[0] + np.linspace(0.2, 0.8, 5)[:, None] * (ends[1] - ends[0]), []
+    for witness in map(evidence.witness, np.union1d(a.views, b.views).tolist()):
+        bearings, ranges = witness.pose.bearings_to(ends)
+        angle = float(angle_between(*bearings))
+        if witness.features and angle * ranges.mean() > 0.7 * length(ends[1] - ends[0]):  # from the side
+            features = witness.features()
+            both = np.vstack([a.points, b.points])
+            own, between = (features.nearest(witness.pose.bearings_to(points)[0])[0] for points in (both, line))
+            if angle > 2 * features.camera.pixel_angle and witness.look(line).hidden.mean() < 0.5:
+                usual = unit(own.mean(0))
+                votes.append(np.sort(between @ usual)[1] > np.quantile(own @ usual, 0.15))
+    return bool(votes) and bool(np.mean(votes) > 0.5)
+
+
+def _shows(weak: Candidate, strong: Candidate, evidence: Evidence) -> bool:
+    """Whether its crops owe their score to a more convincing object that is in them too."""
+    shares = []
+    for view, window in zip(weak.views, weak.windows, strict=True):
+        bearings, ranges = evidence.poses[view].bearings_to(strong.points)
+        inside = depth_in(np.array([[*window[:2], *[min(1.15 * window[2:].max(), 160)] * 2]]), bearings[None])[0] >= 0
+        own = (weak.spacing / evidence.poses[view].bearings_to(weak.points)[1]) ** 2
+        shares.append(max(inside.mean(), ((strong.spacing / ranges[inside]) ** 2).sum() / own.sum()))
+    return bool(np.mean(shares) > 0.5 and weak.odds < min(strong.odds, CERTAIN + 0.5) - 0.5)

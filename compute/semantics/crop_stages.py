@@ -1,0 +1,98 @@
+"""`crops` takes a first look at every group, `wording` reads the concepts, and `verification` looks again at the
+groups that may be one of them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+
+from scipy.special import logit
+
+from panorai_graph.compute.semantics.looks import GROUPS_IN, READ, log_odds, words_of
+from panorai_graph.compute.stage import Job, Result, Stage, Unit, content_hash, digests, ready, table_of
+from panorai_graph.formats import models
+from panorai_graph.formats.concepts import RIVALS
+from panorai_graph.geometry.windows import Window
+from panorai_graph.lexicon import to_verify
+from panorai_graph.settings import Crops, Settings
+from panorai_graph.shots import Shot, shots_of
+from panorai_graph.store.schema import WINDOW
+from panorai_graph.store.snapshot import Row, Snapshot
+
+MARGIN, SQUASH = 1.15, 1.4  # a crop is this much wider than its window, and at most this far from square
+
+Key = tuple[float, ...]  # a window
+
+
+def _plan_crops(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
+    first = snapshot.rows("SELECT unnest(looks[1]), stage_run FROM stored.groups")
+    return _units(snapshot, first, settings.crops)
+
+
+def _plan_verification(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
+    concepts, wanted = to_verify(snapshot, settings), []
+    for run in digests(snapshot, "groups") if concepts else []:
+        crops = snapshot.recall(f"FROM ({READ}) WHERE place = 1", run)
+        likely = log_odds(snapshot, crops, concepts)[0].max(1) >= logit(settings.verification.min_score)
+        sql = f"SELECT unnest(looks[2:], recursive := true), stage_run {GROUPS_IN} AND number IN ?"
+        wanted += snapshot.rows(sql, run, crops["number"].to_numpy()[likely].tolist()) if likely.any() else []
+    return _units(snapshot, wanted, settings.crops)
+
+
+def _units(snapshot: Snapshot, looks: list[Row], options: Crops) -> Iterator[Unit]:
+    """One for each view. A crop that was ever read before is not read again."""
+    shots, revision = shots_of(snapshot), models.revision(options.model) if looks else ""
+    by_view = defaultdict(list)
+    for look in looks:
+        by_view[look["view"]].append(look)
+
+    def prepare(shot: Shot, windows: list[Key], basis: str) -> Job:
+        earlier = snapshot.query("FROM history.crops WHERE basis = ? ORDER BY _from DESC", basis).to_pylist()
+        known = {tuple(row[column] for column in WINDOW): row["embedding"] for row in earlier}
+        return partial(_embed, shot, windows, known, basis, revision, options)
+
+    for name, own in sorted(by_view.items()):
+        windows = sorted({tuple(look[column] for column in WINDOW) for look in own})
+        basis, inputs = (
+            content_hash([shots[name].reads, revision, options.pixels]),
+            [*shots[name].inputs, f"run:{own[0]['stage_run']}"],
+        )
+        yield Unit(name, [basis, windows], inputs, partial(prepare, shots[name], windows, basis), revision)
+
+
+def _embed(
+    shot: Shot, windows: list[Key], known: dict[Key, bytes], basis: str, revision: str, options: Crops
+) -> Result:
+    if new := [window for window in windows if window not in known]:
+        from panorai_graph.compute.semantics.reader import load_reader  # loads torch
+
+        crops = shot.crops([Window(*window).framed(MARGIN, SQUASH) for window in new], options.pixels)
+        vectors = load_reader(options.model, revision, options.device).see(*crops)
+        known = known | {window: vector.astype("<f2").tobytes() for window, vector in zip(new, vectors, strict=True)}
+    rows = [
+        dict(zip(WINDOW, window, strict=True), view=shot.name, basis=basis, embedding=known[window])
+        for window in windows
+    ]
+    return Result({"crops": table_of("crops", rows)})
+
+
+def _plan_wording(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
+    concepts = to_verify(snapshot, settings) if digests(snapshot, "crops") else []
+    revision = models.revision(settings.crops.model) if concepts else ""
+    if concepts:
+        yield Unit("rivals", RIVALS, [], ready(_word, RIVALS, revision, settings.crops), revision)
+    for concept in concepts:
+        phrases, node = sorted({text for texts in words_of(concept) for text in texts}), f"concept:{concept.id}"
+        yield Unit(node, phrases, [node], ready(_word, phrases, revision, settings.crops), revision)
+
+
+def _word(phrases: list[str], revision: str, options: Crops) -> Result:
+    from panorai_graph.compute.semantics.reader import load_reader
+
+    vectors = load_reader(options.model, revision, options.device).read(phrases).astype("<f2")
+    rows = [{"phrase": phrase, "embedding": vector.tobytes()} for phrase, vector in zip(phrases, vectors, strict=True)]
+    return Result({"wordings": table_of("wordings", rows)})
+
+
+CROPS = Stage("crops", 1, ("groups",), _plan_crops, parallel=False)
+WORDING = Stage("wording", 1, ("crops",), _plan_wording, parallel=False)
+VERIFICATION = Stage("verification", 1, ("wording",), _plan_verification, parallel=False)

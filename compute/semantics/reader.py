@@ -1,0 +1,59 @@
+"""An image-text model (SigLIP), which puts crops and phrases in one space."""
+
+from functools import lru_cache
+
+import numpy as np
+import tokenizers
+import torch
+
+from panorai_graph.compute.networks import device_named, pretrained, standardised
+from panorai_graph.errors import StageError
+from panorai_graph.formats.models import model_file
+from panorai_graph.geometry.sphere import unit
+from panorai_graph.geometry.types import Array, Bools, Floats
+
+BATCH = 8
+MIDDLE = np.full(3, 127.5, np.float32)  # it takes pixels from -1 to 1
+
+
+class Reader:
+    def __init__(self, model: str, device: str) -> None:
+        self._network = pretrained("AutoModel", model).to(device_named(device))
+        if self._network.config.model_type != "siglip":
+            raise StageError(f"crops.model is a {self._network.config.model_type}; it must be a SigLIP.")
+        self._words = tokenizers.Tokenizer.from_file(str(model_file(model, "tokenizer.json")))
+        # It was trained on texts padded to full length, and reads its answer at the last place.
+        length, pad = (
+            self._network.config.text_config.max_position_embeddings,
+            self._network.config.text_config.pad_token_id,
+        )
+        self._words.enable_truncation(length)
+        self._words.enable_padding(length=length, pad_id=pad)
+        self._read: dict[str, Floats] = {}
+
+    def see(self, pictures: Array, support: Bools) -> Floats:
+        """Unit embeddings of RGB crops (N, side, side, 3)."""
+        with torch.inference_mode():
+            batches = standardised(pictures, support, MIDDLE, MIDDLE).to(self._network.device).split(BATCH)
+            found = [
+                self._network.vision_model(batch, interpolate_pos_encoding=True).pooler_output for batch in batches
+            ]
+        return unit(torch.cat(found).cpu().numpy())
+
+    def read(self, phrases: list[str]) -> Floats:
+        """Unit embeddings of things, each put as a photo's caption."""
+        if new := [phrase for phrase in phrases if phrase not in self._read]:
+            tokens = torch.tensor([self._words.encode(f"a photo of a {phrase}.").ids for phrase in new])
+            with torch.inference_mode():
+                found = [
+                    self._network.text_model(batch).pooler_output
+                    for batch in tokens.to(self._network.device).split(2 * BATCH)
+                ]
+            self._read |= dict(zip(new, unit(torch.cat(found).cpu().numpy()), strict=True))
+        return np.array([self._read[phrase] for phrase in phrases])
+
+
+@lru_cache(maxsize=1)
+def load_reader(model: str, revision: str, device: str) -> Reader:
+    """`revision` is only part of the cache key: a folder's weights may change."""
+    return Reader(model, device)
