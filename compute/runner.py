@@ -14,9 +14,9 @@ from panorai_graph.compute.stage import Job, Result, Stage, Unit, runs_of, table
 from panorai_graph.errors import PanoraiError, StageError
 from panorai_graph.settings import Settings
 from panorai_graph.store.commit import Commit
-from panorai_graph.store.schema import TABLES
 from panorai_graph.store.snapshot import Snapshot
 from panorai_graph.store.store import Store
+from panorai_graph.store.tables import TABLES
 
 COMMIT_EVERY_S = 5.0  # the most work that a crash can cost, beyond the units in flight
 

@@ -13,8 +13,8 @@ import pyarrow as pa
 from panorai_graph.geometry.types import Array
 from panorai_graph.settings import Settings
 from panorai_graph.store.blobs import Blob
-from panorai_graph.store.schema import TABLES
 from panorai_graph.store.snapshot import Row, Snapshot
+from panorai_graph.store.tables import TABLES
 
 P = ParamSpec("P")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import panorai_graph
 from panorai_graph.settings import Settings
-from panorai_graph.store.schema import TABLES
+from panorai_graph.store.tables import TABLES
 from panorai_graph.store.views import VIEWS
 
 SCHEMA = """# Schema

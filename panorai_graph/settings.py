@@ -153,9 +153,9 @@ class Training(Group):
 class Cams(Group):
     model: Annotated[str, Field(min_length=1)] = "microsoft/resnet-50"
     """A convolutional image classifier, by hub name or folder."""
-    pixels_per_deg: Annotated[float, Field(ge=1, le=12)] = 4.3
+    pixels_per_deg: Annotated[float, Field(ge=1, le=12)] = 2.5
     """What the classifier sees. Raise it for small or distant objects; time grows with its square."""
-    octaves: Annotated[int, Field(ge=1, le=3)] = 2
+    octaves: Annotated[int, Field(ge=1, le=3)] = 1
     """Scores are the mean over this many densities, each half the one before."""
     pooling: Annotated[float, Field(ge=0, le=4)] = 0.7
     """Logits are blurred over this many of the classifier's cells before they become probabilities."""
@@ -164,7 +164,7 @@ class Cams(Group):
 class Appearance(Group):
     model: Annotated[str, Field(min_length=1)] = "facebook/dinov2-small"
     """A DINOv2, by hub name or folder."""
-    patch_deg: Annotated[float, Field(ge=0.75, le=6)] = 3.0
+    patch_deg: Annotated[float, Field(ge=0.75, le=6)] = 3.3
     """Of one feature. Lower it for small or distant objects; time and space grow with its inverse square."""
     device: Device = "auto"
     """`auto` takes CUDA where PyTorch has it."""

@@ -11,7 +11,7 @@ import pyarrow as pa
 from panorai_graph.errors import InputError, SiteError, suggest
 from panorai_graph.queries import explanation, graph, register
 from panorai_graph.queries.depth import Depth as Depth
-from panorai_graph.queries.depth import evaluate_depth, read_depth
+from panorai_graph.queries.depth import read_depth
 from panorai_graph.queries.register import Mask
 from panorai_graph.store.guard import run_query
 from panorai_graph.store.schema import FIXED, REBUILT
@@ -187,7 +187,7 @@ class Site:
         `protocol` is "fixed_geometry" or "rebuilt_registration". `reference` is a table concept,x,y,z in metres.
         The protocol "depth" measures each source of depth instead; see docs/depth.md.
         """
-        from panorai_graph.queries import evaluation
+        from panorai_graph.queries import depth_evaluation, evaluation
 
         stages = {FIXED: "holdout", REBUILT: "holdout_rebuilt", "depth": "depth"}
         if protocol not in stages:
@@ -200,7 +200,7 @@ class Site:
                     self.sql("FROM depths JOIN views ON name = view WHERE stage_run IS NULL AND photo NOTNULL")
                 )
                 self.run("depth", settings={"depth.beside_supplied": True} if supplied else {}, progress=progress)
-            return evaluate_depth(self._snapshot())
+            return depth_evaluation.evaluate_depth(self._snapshot())
         truth = None if reference is None else evaluation.read_reference(Path(reference))
         if self._version is None:
             self.run(stages[protocol], progress=progress)

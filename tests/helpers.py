@@ -32,6 +32,6 @@ def edit_arrays(source, target, change):
     return target
 
 
-def cli(*arguments, **options):
-    command = [sys.executable, "-m", "panorai_graph", *map(str, arguments)]
+def cli(*arguments, python=(), **options):
+    command = [sys.executable, *python, "-m", "panorai_graph", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=False, **options)

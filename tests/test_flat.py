@@ -1,33 +1,60 @@
 """The whole product on real photos."""
 
-from helpers import computed, places, value
+from helpers import column, computed, places, value
 from PIL import Image
-from scoring import flat_score
+from scoring import LABELS, flat_score, labelled_score
 
 
-def test_the_flat_maps_and_its_eleventh_photo_costs_one_photos_work(site, data):
-    *first, last = sorted((data / "flat/images").iterdir())
-    site.map(first, concepts=data / "flat/concepts.toml")
-    before = places(site)
-    site.ingest(last)
+def test_the_flat_maps_and_one_more_photo_costs_one_photos_features(site, data, tmp_path):
+    photos = sorted((data / "flat/images").iterdir())
+    site.map(photos[3:], concepts=data / "flat/concepts.toml")
+    before, read = places(site), value(site, "select count(*) from stored.crops")
+    site.ingest(photos[2])
     counts = computed(site.run())
-    assert (counts["features"], counts["cams"]) == (1, 1)
-    assert value(site, "select count(*) from views where status = 'ok'") == 11
+    assert (counts["features"], counts["cams"], counts["appearance"]) == (1, 1, 1)
+    assert counts["stereo"] <= 4
+    assert (
+        value(site, "select count(distinct (view, lon_deg, lat_deg, hfov_deg, vfov_deg)) from history.crops")
+        < 1.7 * read
+    )
+    assert value(site, "select count(*) from views where status = 'ok'") == 9
     hits, extras = flat_score(site)
-    assert len(hits) >= 4
-    assert len(extras) <= 8
-    assert all(f"{concept}-1" in before.keys() & places(site).keys() for concept in hits)
+    assert len(hits) == 6
+    assert len(extras) <= 1
+    assert {"vessel", "piano"}.isdisjoint(extras)
+    assert before.keys() & places(site).keys() >= {f"{concept}-1" for concept in hits}
     assert computed(site.run()) == {}
-    assert any(node.startswith("model:microsoft/resnet-50@") for node in site.lineage("bed-1")["node"].to_pylist())
+    nodes = " ".join(site.lineage("bed-1")["node"].to_pylist())
+    assert all(f"model:{name}" in nodes for name in ("microsoft/resnet-50@", "facebook/dinov2", "google/siglip"))
+
+    depth = site.evaluate("depth").to_pylist()[-1]
+    assert (depth["against"], depth["scaling"]) == ("tracks", "none")
+    assert depth["median_rel"] < 0.03
+    assert depth["sphere"] > 0.8
 
     measures = {row["measure"]: row["value"] for row in site.evaluate().to_pylist()}
-    assert measures["repeatability"] > 0.7
+    assert measures["repeatability"] > 0.8
     assert measures["centre_percentile"] > 0.9
-    assert measures["embedding_cosine"] > 0.7
-    assert measures["transfer_iou"] is None  # there is no depth
-    site.explain("bed-1", picture=site.path.parent / "bed.png")
-    assert Image.open(site.path.parent / "bed.png").height > 1200
+    assert measures["transfer_iou"] > 0.4
+    # Had its own crop counted, a fold would give an object the score that the site gives it.
+    sql = """
+        select abs(f.score - s.score) from sightings s join verifications v using (hypothesis)
+        join fold_hypotheses f on (f.view, f.concept, f.state) = (v.view, s.concept, 'confirmed')
+        where object = 'sofa-1'"""
+    assert len(changes := column(site, sql)) >= 2
+    assert min(changes) > 1e-6
+    said = site.explain("sofa-1", picture=tmp_path / "sofa.png")
+    assert said["topic"].to_pylist().count("verification") == 3
+    assert Image.open(tmp_path / "sofa.png").width == 1200
 
-    site.ingest(concepts="indoor")
-    assert computed(site.run()).keys().isdisjoint({"features", "match", "register", "triangulate", "cams"})
-    assert "bed-1" in places(site)
+    (tmp_path / "words.toml").write_text('[kettle]\nphrases = ["kettle"]\n[valve]\nphrases = ["industrial valve"]')
+    site.ingest(concepts=tmp_path / "words.toml")
+    assert set(computed(site.run())) <= {"wording", "verification", "hypotheses", "anchors", "reduction"}
+    assert labelled_score(site, LABELS / "flat-tuning.json")[:2] == (["kettle"], [])
+
+
+def test_cars_in_a_row_come_out_once_each_and_the_survey_vehicle_never(site, data):
+    site.map(data / "street-three", concepts=LABELS / "street.toml", settings={"groups.min_salience": -1.5})
+    hits, extras, _ = labelled_score(site, LABELS / "street.json")
+    assert len(hits) >= 3
+    assert extras == []

@@ -91,8 +91,9 @@ class Damo(nn.Module):
         narrow = {"embedding_size": 16, "hidden_sizes": [64, 128, 256, 512], "depths": [1, 2, 2, 2]}
         config: Any = ResNetConfig(**narrow) if small else ResNetConfig()  # type: ignore[arg-type]
         self.design = design
-        self.encoder: Any = encoder or ResNetModel(config)  # type: ignore[no-untyped-call]
-        *early, last = (stage.layers for stage in self.encoder.encoder.stages)
+        self.encoder = encoder or ResNetModel(config)
+        stages: Any = self.encoder.encoder.stages
+        *early, last = (stage.layers for stage in stages)
         if small:  # its panoramas are small too, and have no size to spare for a fifth halving
             last[0].shortcut.convolution.stride = last[0].layer[1].convolution.stride = (1, 1)
         for block in [*(blocks[-1] for blocks in early), *last] if design.strip_pooling else []:

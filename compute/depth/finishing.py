@@ -29,7 +29,7 @@ def finish(matched: Matched, photo: Raster, neighbours: list[Neighbour]) -> tupl
     real = ~mirrored(matched, measured, nodes, walls[:, :3])
     checked, nodes = replace(checked, measured=measured & real), replace(nodes, support=nodes.support & real)
     filled, merits = fill(matched, checked, nodes, neighbours, walls)
-    planes = np.where(checked.measured[..., None], matched.planes, filled[..., :3])
+    planes: Floats = np.where(checked.measured[..., None], matched.planes, filled[..., :3])
     inverse = dot(planes, grid) * ~find_sky(nodes, checked.measured, (filled[..., 3] > 1) & (merits > CLEAR_MERIT))
     confidence = np.where(
         checked.measured,
@@ -37,7 +37,9 @@ def finish(matched: Matched, photo: Raster, neighbours: list[Neighbour]) -> tupl
         np.interp(merits, [4, 20], [FILLED + 0.01, MEASURED - 0.05]),
     ).astype(np.float32) * without_specks(inverse > 0, inverse)
     size = photo.camera.width, photo.camera.height
-    planes, confidence = (cv2.resize(x, size, interpolation=cv2.INTER_NEAREST_EXACT) for x in (planes, confidence))
+    planes, confidence = (
+        np.asarray(cv2.resize(x, size, interpolation=cv2.INTER_NEAREST_EXACT), np.float32) for x in (planes, confidence)
+    )
     inverse = dot(planes, grid_of(photo.camera))
     support = photo.support & (confidence > 0) & (inverse > 0)
     return support / np.where(support, inverse, 1), support * confidence

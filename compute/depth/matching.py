@@ -18,7 +18,11 @@ RADIUS = 2.2  # of a patch, in nodes
 LEAST_SCORE = 0.35  # one correlation of 0.77
 NUDGE, FADED = 0.1, 0.8  # moved by this share of its range, or by a node, a match must fall to this share of its score
 # By how many pixels apart the nodes are: each sweep's jitter and random guesses.
-SWEEPS = {8: [(8, 4), (4, 4), (2, 2), (1, 2)], 4: [(2, 1), (1, 1)], 2: [(1, 0), (0.5, 0)]}
+SWEEPS: dict[int, list[tuple[float, int]]] = {
+    8: [(8, 4), (4, 4), (2, 2), (1, 2)],
+    4: [(2, 1), (1, 1)],
+    2: [(1, 0), (0.5, 0)],
+}
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ def match_planes(camera: Camera, pose: Pose, cubes: list[Cube], others: Pose, ne
         improve(planes, scores, node_axes(nodes), radius, quads, layout, motions, float(jitter), guesses, turn)
         return scores
 
-    planes = np.zeros((1, 1, 3), np.float32)
+    planes: Floats = np.zeros((1, 1, 3), np.float32)
     for spacing, sweeps in SWEEPS.items():
         nodes = camera.shrunk(spacing * camera.pixel_angle)
         planes = cv2.resize(planes, (nodes.width, nodes.height), interpolation=cv2.INTER_NEAREST_EXACT)

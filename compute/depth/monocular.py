@@ -26,7 +26,7 @@ class OnFaces:
         # MiDaS and relative Depth Anything give inverse depth. The others give depth.
         midas = config.model_type == "dpt" and (config.is_hybrid or not config.backbone_config)
         self._metric = not midas and getattr(config, "depth_estimation_type", "metric") == "metric"
-        self._mean, self._std = (np.float32(0), np.float32(255))
+        self._mean, self._std = np.zeros(3, np.float32), np.full(3, 255, np.float32)
         if steps.get("do_normalize"):
             self._mean, self._std = (
                 255 * np.array(steps.get(key, usual / 255), np.float32)

@@ -4,7 +4,8 @@ A plane is a vector q in the reference camera's axes: along bearing b its invers
 x' = R x + t sees that point along R b + t (q·b). The kernels hold no lock, so views run on all cores at once.
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit
@@ -23,11 +24,17 @@ GRAZING = 0.08  # least cosine between a plane's normal and a line of sight
 GAIN = 0.004  # in score, that a plane must bring, so that plain surfaces keep their coarser plane
 SETTLED = 1.05  # a score that takes two good matches; such a node tries no distant or random plane
 
-F = np.float32
-OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "fastmath": True, "error_model": "numpy"}
+F: Any = np.float32  # keeps sums in single precision, and so in wide vectors
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-@njit(forceinline=True, **OPTIONS)
+def kernel(function: Function) -> Function:
+    """Compiled, and inlined into any other kernel that calls it."""
+    compiled: Any = njit(cache=True, nogil=True, fastmath=True, error_model="numpy", forceinline=True)(function)
+    return cast(Function, compiled)
+
+
+@kernel
 def _read(quads: Array, start: int, side: int, h: Floats, taps: Floats, cells: Array) -> bool:
     """Grey values, into `taps[2]`, along h[0] + u h[1] + v h[2] for the patch's (u, v). False if any is unsupported."""
     x, y, z = abs(h[0, 0]), abs(h[0, 1]), abs(h[0, 2])
@@ -63,7 +70,7 @@ def _read(quads: Array, start: int, side: int, h: Floats, taps: Floats, cells: A
     return bool(dark == 0)
 
 
-@njit(forceinline=True, **OPTIONS)
+@kernel
 def _remember(taps: Floats) -> float:
     """Make the patch just read the reference: weights in `taps[3]`, weighted deviations in `taps[4]`. Its variance."""
     centre, total, mean, variance = taps[2, 0], F(0), F(0), F(0)
@@ -78,7 +85,7 @@ def _remember(taps: Floats) -> float:
     return float(variance)
 
 
-@njit(forceinline=True, **OPTIONS)
+@kernel
 def _correlation(taps: Floats, variance: float) -> float:
     """Of the patch just read with the reference, less where one has far more contrast than the other."""
     centre, mean, squares, product = taps[2, 0], F(0), F(0), F(0)
@@ -91,14 +98,14 @@ def _correlation(taps: Floats, variance: float) -> float:
     return float(product / max(np.sqrt(a * b), F(0.4) * (a + b)))
 
 
-@njit(forceinline=True, **OPTIONS)
+@kernel
 def _random(state: Ints) -> float:
     """In [-1, 1), from Knuth's 64-bit congruential generator."""
     state[0] = state[0] * 6364136223846793005 + 1442695040888963407
     return float((state[0] >> 40) / 2**23)
 
 
-@njit(**OPTIONS)
+@kernel
 def improve(
     planes: Floats, scores: Floats, axes: Floats, radius: float, quads: Array, cubes: Ints, motions: Floats,
     jitter: float, guesses: int, turn: int,

@@ -4,12 +4,9 @@ A plane is believed when those points lie on it and surround the node, few lie b
 it or sees another colour there. Pictures are read by direction from the cells of a cube, whatever their camera.
 """
 
-from typing import Any
-
 import numpy as np
-from numba import njit
 
-from panorai_graph.compute.depth.patchmatch import GRAZING, OPTIONS, F
+from panorai_graph.compute.depth.patchmatch import GRAZING, F, kernel
 from panorai_graph.geometry.types import Bools, Floats
 
 RAYS = 16
@@ -27,7 +24,7 @@ BOUNDING = 3.7  # the bonus of a plane with under 1% of the points behind it
 UNKNOWN = 1e30  # as an inverse range; fast arithmetic has no infinity
 
 
-@njit(forceinline=True, **OPTIONS)
+@kernel
 def _cell(x: float, y: float, z: float, side: int) -> int:
     a, b, c = abs(x), abs(y), abs(z)
     face, depth, u, v = (0, x, y, z) if a >= b and a >= c else (2, y, z, x) if b >= c else (4, z, x, y)
@@ -35,7 +32,7 @@ def _cell(x: float, y: float, z: float, side: int) -> int:
     return int(((face + (depth < 0)) * side + int(v * scale + F(side / 2))) * side + int(u * scale + F(side / 2)))
 
 
-@njit(forceinline=True, **OPTIONS)
+@kernel
 def _surround(axes: Floats, colour: Floats, anchors: Floats, side: int, ends: Floats) -> float:
     """Into `ends` (4, 2 RAYS), the bearing and inverse range of what each ray meets first and last; 0 for nothing.
 
@@ -70,7 +67,7 @@ def _surround(axes: Floats, colour: Floats, anchors: Floats, side: int, ends: Fl
     return float(nearest)
 
 
-@njit(forceinline=True, **OPTIONS)
+@kernel
 def _borne(x: float, y: float, z: float, ends: Floats) -> tuple[float, int]:
     """A plane's merit from the rays, and a bit for each that has an end on it."""
     merit, bits = F(0), np.int32(0)
@@ -81,7 +78,7 @@ def _borne(x: float, y: float, z: float, ends: Floats) -> tuple[float, int]:
     return float(merit / 2), int(bits)
 
 
-@njit(forceinline=True, **OPTIONS)
+@kernel
 def _widest_gap(bits: int) -> int:
     """The longest run of rays, around the circle, whose bit is not set."""
     gaps, longest = ~(bits | bits << RAYS) & (1 << 2 * RAYS) - 1, 0
@@ -90,7 +87,7 @@ def _widest_gap(bits: int) -> int:
     return longest
 
 
-@njit(forceinline=True, **OPTIONS)
+@kernel
 def _doubt(bearing: Floats, inverse: float, colour: Floats, others: Floats, motions: Floats, side: int) -> float:
     doubt, alike = 0.0, False
     for view in range(len(motions)):
@@ -104,7 +101,7 @@ def _doubt(bearing: Floats, inverse: float, colour: Floats, others: Floats, moti
         off = F(0)
         for k in range(3):
             off = max(off, max(seen[k] - colour[k], colour[k] - seen[3 + k]) / (F(8) + F(0.1) * colour[k]))
-        alike |= off < 1
+        alike = alike or off < 1
         if seen[6] < 0.85 * theirs:
             doubt += THROUGH
         elif off > 1 and not 1.1 * theirs < seen[6] < UNKNOWN / 2:  # unless something nearer blocks the sight
@@ -112,7 +109,7 @@ def _doubt(bearing: Floats, inverse: float, colour: Floats, others: Floats, moti
     return doubt / max(len(motions), 2) + (0 if alike else UNLIKE)
 
 
-@njit(forceinline=True, **OPTIONS)
+@kernel
 def _through(ends: Floats, first: int) -> tuple[float, float, float]:
     """The plane through the ends of three rays a third of a turn apart, by Cramer's rule; 0 if they span none."""
     x, y, z, volume = F(0), F(0), F(0), F(0)
@@ -124,11 +121,11 @@ def _through(ends: Floats, first: int) -> tuple[float, float, float]:
         w = ends[0, b] * ends[1, c] - ends[1, b] * ends[0, c]
         x, y, z = x + ends[3, a] * u, y + ends[3, a] * v, z + ends[3, a] * w
         volume = ends[0, a] * u + ends[1, a] * v + ends[2, a] * w
-    scale: Any = F(1) / volume if abs(volume) > 1e-6 else F(0)
+    scale = F(1) / volume if abs(volume) > 1e-6 else F(0)
     return x * scale, y * scale, z * scale
 
 
-@njit(**OPTIONS)
+@kernel
 def choose_planes(
     holes: Bools, axes: Floats, colours: Floats, anchors: Floats, walls: Floats, others: Floats, motions: Floats
 ) -> tuple[Floats, Floats]:

@@ -85,7 +85,9 @@ def _match(rig: Rig, width: int) -> Result:
     camera, cubes = photo_for_depth(rig.shots[0], width).camera, [_cube(shot, width) for shot in rig.shots]
     matched = match_planes(camera, rig.poses[0], cubes, rig.poses[1:], rig.nearest)
     planes = (matched.planes * rig.nearest)[matched.sure].astype(np.float16)
-    blob = Blob.of_arrays({"planes": planes, "sure": matched.sure, "unit": np.float32(rig.nearest)}, compress=False)
+    blob = Blob.of_arrays(
+        {"planes": planes, "sure": matched.sure, "unit": np.array(rig.nearest, np.float32)}, compress=False
+    )
     row = {"view": rig.shots[0].name, "source": "stereo", "camera": matched.camera.to_json(), "arrays": blob.name}
     return Result({"raw_depths": table_of("raw_depths", [row])}, [blob])
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 
+import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -113,7 +114,7 @@ def _lesson(concept: str, examples: list[Row], spread: list[str], room: Classroo
         return Result({})
     weights, bias = learn(sights, background)
     kept = {name: values.astype(np.float16) for name, values in vars(sights).items()}
-    blob = Blob.of_arrays(kept | {"weights": weights, "bias": np.float32(bias)}, compress=False)
+    blob = Blob.of_arrays(kept | {"weights": weights, "bias": np.array(bias, np.float32)}, compress=False)
     return Result(
         {"lessons": table_of("lessons", [{"concept": concept, "encoder": encoder, "arrays": blob.name}])}, [blob]
     )
@@ -125,7 +126,8 @@ def _of_mark(example: Row, room: Classroom) -> Sights:
     features = room.features(name)
     bearings = marked(features, depth(own), room.shots[name].camera, box)
     found = [[unit(features.between(part))] for part in bearings]
-    for other in others if scene else []:
+    for other in others:
+        assert scene
         features, poses = room.features(scene.names[other]), scene.poses
         for part, kind in zip(bearings, found, strict=True):
             there = carried(part, depth(own), poses[own], depth(other), poses[other])
@@ -134,16 +136,14 @@ def _of_mark(example: Row, room: Classroom) -> Sights:
 
 
 def _of_picture(example: Row, blobs: Blobs, encoder: str, options: Appearance) -> Sights:
-    """A crop is shown at the sizes that things have in a panorama, amid a mirrored and blurred surround."""
-    import cv2
-
+    """A crop is shown at the sizes that things have in a panorama, amid a blur of its own edges."""
     from panorai_graph.compute.semantics.encoder import load_encoder  # loads torch
 
     network, middles, corners = load_encoder(options.model, encoder, options.device), [], []
     for patches in (5, 8, 13):
         with photos.opened(blobs.path(example["picture"])) as image:
             shape = np.maximum(np.rint(np.array(photos.upright_size(image)) * patches / max(image.size)), 2).astype(int)
-            picture, opaque = photos.decode(image, *(shape * network.patch).tolist(), "RGB")
+            picture, opaque = photos.decode(image, shape[0] * network.patch, shape[1] * network.patch, "RGB")
         pad = 4 * network.patch
         padded = cv2.GaussianBlur(cv2.copyMakeBorder(picture, pad, pad, pad, pad, cv2.BORDER_REPLICATE), (0, 0), 8)
         padded[pad:-pad, pad:-pad][opaque] = picture[opaque]

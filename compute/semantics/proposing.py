@@ -149,8 +149,13 @@ def best_looks(members: list[Ints], points: Floats, sources: Sources) -> tuple[I
             # Large, but not so large that the crop distorts; whole; and not edge-on.
             size = np.minimum(np.sqrt(narrow * wide), 50) * np.minimum(90 / wide, 1) ** 3
             worth[rows] = shown**2 * size * (narrow / wide) ** 0.3 * (shown > 0.3) * (wide < 140)
-    worth, windows, groups = worth.reshape(near.shape), windows.reshape(*near.shape, 4), np.arange(len(near))
-    directions, picks, views = unit(poses.centre[near] - outlines.mean(1)[:, None]), [], []
+    return _spread(near, worth.reshape(near.shape), windows.reshape(*near.shape, 4), outlines.mean(1), poses)
+
+
+def _spread(near: Ints, worth: Floats, windows: Floats, centres: Floats, poses: Pose) -> tuple[Ints, Floats]:
+    """Each pick makes the views from the same side worth less."""
+    groups = np.arange(len(near))
+    directions, picks, views = unit(poses.centre[near] - centres[:, None]), [], []
     for _ in range(LOOKS):
         picks.append(best := worth.round(3).argmax(1))
         views.append(np.where(worth[groups, best] > 0, near[groups, best], -1))

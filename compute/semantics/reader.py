@@ -34,7 +34,7 @@ class Reader:
     def see(self, pictures: Array, support: Bools) -> Floats:
         """Unit embeddings of RGB crops (N, side, side, 3)."""
         with torch.inference_mode():
-            batches = standardised(pictures, support, MIDDLE, MIDDLE).to(self._network.device).split(BATCH)
+            batches = torch.split(standardised(pictures, support, MIDDLE, MIDDLE).to(self._network.device), BATCH)
             found = [
                 self._network.vision_model(batch, interpolate_pos_encoding=True).pooler_output for batch in batches
             ]
@@ -47,7 +47,7 @@ class Reader:
             with torch.inference_mode():
                 found = [
                     self._network.text_model(batch).pooler_output
-                    for batch in tokens.to(self._network.device).split(2 * BATCH)
+                    for batch in torch.split(tokens.to(self._network.device), 2 * BATCH)
                 ]
             self._read |= dict(zip(new, unit(torch.cat(found).cpu().numpy()), strict=True))
         return np.array([self._read[phrase] for phrase in phrases])

@@ -152,8 +152,7 @@ def demo(site: Annotated[Path, typer.Argument(metavar="[SITE]")] = Path("demo.si
     with _started(site) as started, tempfile.TemporaryDirectory() as folder:
         if len(started.sql("FROM surveys WHERE name <> ?", DEMO_SURVEY)):
             raise InputError(f"{site} holds a real survey. Name a new folder for the demo.")
-        hall = plant.build_plant()
-        poses = plant.walk(hall, 14)
+        hall, poses = plant.demo_walk()
         kinds = ", ".join(f"{hall.concepts.count(concept)} {concept}s" for concept in sorted(set(hall.concepts)))
         say(f"Rendering {len(poses)} panoramas of a hall with {kinds}.")
         camera, words = Panorama(2048, 1024), Path(folder, "concepts.toml")

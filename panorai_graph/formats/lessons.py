@@ -22,9 +22,11 @@ def write_lessons(path: Path, lessons: list[Lesson]) -> None:
     """`owner` is a feature's concept by number, and `positive` says whether it is of that concept."""
     parts = [part for lesson in lessons for part in (lesson.positives, lesson.negatives)]
     kinds = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-    names = {"concepts": [lesson.concept for lesson in lessons], "encoder": lessons[0].encoder}
+    names, encoder = [lesson.concept for lesson in lessons], lessons[0].encoder
     with path.open("wb") as file:
-        np.savez_compressed(file, features=np.vstack(parts), owner=kinds // 2, positive=kinds % 2 == 0, **names)
+        np.savez_compressed(
+            file, features=np.vstack(parts), owner=kinds // 2, positive=kinds % 2 == 0, concepts=names, encoder=encoder
+        )
 
 
 def read_lessons(path: Path) -> list[Lesson]:

@@ -2,6 +2,7 @@
 
 from itertools import takewhile
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -18,7 +19,7 @@ TYPES = {
     "float": "f4",
     "double": "f8",
 }
-ORDERS = {"binary_little_endian": "<", "binary_big_endian": ">", "ascii": "="}
+ORDERS: dict[str, Literal["<", ">", "="]] = {"binary_little_endian": "<", "binary_big_endian": ">", "ascii": "="}
 
 
 def write_cloud(path: Path, points: Floats, colours: Array, comment: str) -> None:

@@ -9,8 +9,9 @@ import pyarrow as pa
 from panorai_graph.store.blobs import Blob, Blobs, sync_folder, write_durably
 from panorai_graph.store.catalog import Catalog
 from panorai_graph.store.files import compact, write_file
-from panorai_graph.store.schema import INT, TABLES, TEXT
+from panorai_graph.store.schema import INT, TEXT
 from panorai_graph.store.snapshot import Row, Snapshot
+from panorai_graph.store.tables import TABLES
 
 
 class Staging:

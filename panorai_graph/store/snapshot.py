@@ -13,7 +13,8 @@ import pyarrow as pa
 from panorai_graph.errors import SiteError
 from panorai_graph.store import catalog
 from panorai_graph.store.blobs import Blobs
-from panorai_graph.store.schema import FLAG, INT, REAL, TABLES, TEXT
+from panorai_graph.store.schema import FLAG, INT, REAL, TEXT
+from panorai_graph.store.tables import TABLES
 from panorai_graph.store.views import VIEWS
 
 Row = dict[str, Any]

@@ -7,8 +7,9 @@ from pathlib import Path
 import pyarrow as pa
 
 from panorai_graph.store import catalog
-from panorai_graph.store.schema import TABLES, TEXT
+from panorai_graph.store.schema import TEXT
 from panorai_graph.store.snapshot import Snapshot
+from panorai_graph.store.tables import TABLES
 
 
 def verify(root: Path) -> pa.Table:

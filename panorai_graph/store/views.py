@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from panorai_graph.store.schema import TABLES, WINDOW
+from panorai_graph.store.schema import WINDOW
+from panorai_graph.store.tables import TABLES
 
 AXES = "xyz"
 # Rows of the rotation matrix of frame f's quaternion.
@@ -253,7 +254,6 @@ VIEWS = {
     "depths": _supplied_first("depths"),
     "depth_layers": _plain("depth_layers"),
     "depth_models": _plain("depth_models"),
-    "neighbours": _plain("neighbours"),
     "hypotheses": _claims("hypotheses"),
     "hypothesis_views": _plain("hypothesis_views"),
     "verifications": _plain("verifications"),
@@ -280,7 +280,7 @@ VIEWS = {
         meanings={
             "version": "1, 2, …",
             "time": "UTC.",
-            "kind": "`ingest`, `settings` or a stage.",
+            "kind": "`ingest`, `teach`, `settings` or a stage.",
             "message": "What it did.",
         },
     ),

@@ -118,6 +118,11 @@ def walk(plant: Plant, count: int, seed: int = 0, *, height: float = 1.6, turn_d
     return Pose(centres, Rotation.from_euler("ZYX", angles, degrees=True).as_matrix() @ FACING_X)
 
 
+def demo_walk() -> tuple[Plant, Pose]:
+    hall = build_plant(length=20)
+    return hall, walk(hall, 10)
+
+
 def vehicle(pose: Pose) -> list[Solid]:
     """A car roof, a roof box and a driver's helmet, fixed to a camera about 2 m above the ground."""
     parts = [

@@ -56,4 +56,4 @@ def write_tracks(path: Path, track: Ints, view: Ints, bearings: Floats) -> Path:
 
 
 def _cells(numbers: Floats) -> str:
-    return ",".join(f"{number:.6f}" for number in numbers)
+    return ",".join(f"{number:.9f}" for number in numbers)

@@ -1,7 +1,6 @@
 import csv
 import io
 import json
-import os
 import subprocess
 import sys
 
@@ -10,18 +9,25 @@ from helpers import cli
 from scoring import poses_of
 
 import panorai_graph
-from panorai_graph.synthetic.plant import build_plant
+from panorai_graph.synthetic.plant import demo_walk
 
 
-def test_demo_finds_the_plant_with_a_cold_numba_cache(tmp_path):
-    done = cli(
-        "demo", tmp_path / "d.site", "--format", "json", env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "numba")}
-    )
-    assert "Teaching valve" in done.stderr
+def test_demo_finds_the_plant_from_its_photos_and_one_box_of_each_kind(demo):
+    (path, done), (hall, poses) = demo, demo_walk()
     found = sorted(row["concept"] for row in json.loads(done.stdout) if row["state"] == "confirmed")
+    assert found == sorted(hall.concepts)
+    assert len(poses_of(site := panorai_graph.open(path))) == len(poses)
+    assert (len(site.sql("from examples")), len(site.sql("from cams"))) == (5, 0)
 
-    assert found == sorted(build_plant().concepts)
-    assert len(poses_of(panorai_graph.open(tmp_path / "d.site"))) == 14
+
+def test_models_are_listed_with_their_licences_and_a_missing_one_is_named(site):
+    rows = json.loads(cli("models", "--format=json").stdout)
+    assert {row["licence"] for row in rows} == {"Apache-2.0"}
+    assert len(rows) == 4
+    site.ingest(settings={"cams.model": str(site.path / "nowhere")})
+    assert panorai_graph.models(site.path)["downloaded"][0].as_py() is False
+    with pytest.raises(panorai_graph.StageError, match="nowhere"):
+        panorai_graph.models(site.path, download=True)
 
 
 def test_map_prints_json_alone_on_stdout(supplied, tmp_path):

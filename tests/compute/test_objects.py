@@ -189,3 +189,15 @@ def test_one_views_cam_proposes_whole_objects_and_confirms_none(site, supplied, 
     site.map(**supplied | {"cams": supplied["cams"] / "view0004.npz"})
     assert not places(site)
     assert 8 <= len(site.objects()) < 3 * len(plant.concepts)
+
+
+def test_with_depth_an_object_needs_no_track_and_its_box_spans_its_surface(site, supplied, plant, poses, tmp_path):
+    track, view, bearings = simulate_tracks(plant, poses, 2000, np.random.default_rng(0), noise_deg=0)
+    hit = [
+        cast(plant.solids, poses.centre[v], poses[v].rays(b)[None])[1][0] for v, b in zip(view, bearings, strict=True)
+    ]
+    bare = np.array(hit) < 0
+    site.map(**supplied | {"tracks": survey.write_tracks(tmp_path / "t.csv", track[bare], view[bare], bearings[bare])})
+    assert plant_f1(confirmed(site), plant) == 1
+    heights = column(site, "select max_z - min_z from objects where concept = 'cabinet' and state = 'confirmed'")
+    assert heights == pytest.approx([1.9] * len(heights), abs=0.3)

@@ -1,0 +1,9 @@
+"""The stored tables, declared once. Geometry in them is in its frame's own coordinates."""
+
+from panorai_graph.store.tables.findings import FINDINGS
+from panorai_graph.store.tables.geometry import GEOMETRY
+from panorai_graph.store.tables.given import GIVEN
+from panorai_graph.store.tables.ledger import LEDGER
+from panorai_graph.store.tables.semantics import SEMANTICS
+
+TABLES = GIVEN | GEOMETRY | SEMANTICS | FINDINGS | LEDGER

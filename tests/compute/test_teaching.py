@@ -1,0 +1,136 @@
+"""On the demo's site, which has appearance features and five taught concepts."""
+
+import shutil
+
+import numpy as np
+import pytest
+from helpers import cli, column, computed, places, value
+from PIL import Image
+
+import panorai_graph
+from panorai_graph import InputError, StageError
+from panorai_graph.geometry.cameras import Panorama
+from panorai_graph.geometry.poses import Pose
+from panorai_graph.geometry.windows import Window
+from panorai_graph.ingest.teaching import forget
+from panorai_graph.store.store import Store
+from panorai_graph.synthetic.plant import demo_walk
+from panorai_graph.synthetic.render import example_box, render
+from panorai_graph.synthetic.survey import view_name
+
+HALL, POSES = demo_walk()
+CAMERA = Panorama(2048, 1024)
+
+
+@pytest.fixture
+def taught(demo, tmp_path):
+    return panorai_graph.open(shutil.copytree(demo[0], tmp_path / "taught.site"))
+
+
+def mark(concept, which=0):
+    view, box = example_box(HALL, POSES, CAMERA, [k for k, kind in enumerate(HALL.concepts) if kind == concept][which])
+    return {"view": f"{view_name(view)}.jpg", "box": box}
+
+
+def sure(rows):
+    return rows["state"].to_pylist().count("confirmed")
+
+
+def test_a_point_teaches_without_any_network_and_a_negative_takes_it_back(taught):
+    before, (view, box) = taught.version, mark("drum").values()
+    point = f"{(box[0] + box[2]) / 2},{(box[1] + box[3]) / 2}"
+    done = cli(
+        "teach",
+        taught.path,
+        "blue thing",
+        "--view",
+        view,
+        "--point",
+        point,
+        "--format=csv",
+        python=["-X", "importtime"],
+    )
+    assert done.stdout.count("confirmed") + done.stdout.count("ambiguous") >= HALL.concepts.count("drum")
+    assert "torch" not in done.stderr
+    assert set(column(taught, "select stage from stage_runs where version > ?", before)) == {
+        "lessons",
+        "hypotheses",
+        "anchors",
+        "reduction",
+    }
+    assert not len(taught.teach("blue thing", forget=True))
+    assert any(node.startswith("example:") for node in taught.lineage("drum-1")["node"].to_pylist())
+
+    taught.teach("tank", forget=True)
+    taught.teach("cabinet", **mark("tank"))
+    both = sure(taught.objects("cabinet"))
+    assert sure(taught.teach("cabinet", **mark("tank"), negative=True)) == HALL.concepts.count("cabinet") < both
+
+
+def test_example_crops_teach_too(taught, tmp_path):
+    (tmp_path / "crops").mkdir()
+    for which in range(2):
+        view, box = example_box(
+            HALL, POSES, CAMERA, [k for k, kind in enumerate(HALL.concepts) if kind == "valve"][which]
+        )
+        picture = np.roll(render(HALL, POSES[view], CAMERA).colour, -int(box[0]), axis=1)
+        Image.fromarray(picture).crop((0, box[1], (box[2] - box[0]) % 2048, box[3])).save(
+            tmp_path / f"crops/{which}.png"
+        )
+    before = places(taught).keys()
+    taught.teach("valve", forget=True)
+    assert sure(taught.teach("valve", crops=tmp_path / "crops")) == HALL.concepts.count("valve")
+    assert places(taught).keys() == before
+
+
+def test_taught_concepts_go_to_another_site_in_a_file(taught, tmp_path):
+    assert taught.export("taught", tmp_path / "plant.npz")["count"].to_pylist() == [5]
+    before = places(taught).keys()
+    for concept in set(HALL.concepts):
+        forget(Store(taught.path), concept)
+    taught.map(taught=tmp_path / "plant.npz")
+    assert column(taught, "select view from examples") == [None] * 5
+    assert places(taught).keys() == before
+
+    np.savez(tmp_path / "other.npz", **dict(np.load(tmp_path / "plant.npz")) | {"encoder": "another@1"})
+    with pytest.raises(StageError, match="another@1"):
+        taught.map(taught=tmp_path / "other.npz")
+    np.savez(tmp_path / "bad.npz", **dict(np.load(tmp_path / "plant.npz")) | {"owner": [1]})
+    with pytest.raises(InputError, match="not a file of taught concepts"):
+        taught.ingest(taught=tmp_path / "bad.npz")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"view": "view0000.jpg"}, "--box"),
+        ({"view": "nobody", "point": [5, 5]}, "not a view"),
+        ({"view": "view0000.jpg", "box": [10, 500, 90, 400]}, "is no box"),
+        ({"view": "view0000.jpg", "box": [0.1, 0.1, 0.5, 0.5]}, "is no box"),
+        ({"view": "view0000.jpg", "point": [10, 5000]}, "is no point"),
+        ({"view": "view0000.jpg", "point": [10, 500], "negative": True}, "no positive example"),
+        ({"forget": True}, "was not taught"),
+    ],
+)
+def test_a_bad_example_is_refused_and_changes_nothing(taught, options, message):
+    version = taught.version
+    with pytest.raises(InputError, match=message):
+        taught.teach("new", **options)
+    assert taught.version == version
+
+
+def test_a_mask_has_the_objects_outline_and_changes_no_object(taught):
+    for concept in ("tank", "pipe", "valve", "drum"):
+        forget(Store(taught.path), concept)
+    before = taught.map()
+    assert set(computed(taught.run("masks"))) == {"masks"}
+    assert taught.objects() == before
+    mask = taught.mask("cabinet-1")
+    window, pose = Window(*mask.window), POSES[int(mask.view[4:8])]
+    pose = Pose(pose.centre, pose.world_from_cam @ window.cam_from_window)
+    seen = render(HALL, pose, window.camera(*mask.pixels.shape)).instance
+    truth = seen == np.bincount(seen[mask.pixels] + 1).argmax() - 1
+    assert HALL.concepts[seen[truth][0]] == "cabinet"
+    assert (truth & mask.pixels).sum() / (truth | mask.pixels).sum() > 0.85
+    assert value(taught, "select min(area) from masks") > 0
+    assert "outline" in " ".join(taught.explain("cabinet-1")["text"].to_pylist())
