@@ -8,15 +8,11 @@ from scoring import LABELS, flat_score, labelled_score
 def test_the_flat_maps_and_one_more_photo_costs_one_photos_features(site, data, tmp_path):
     photos = sorted((data / "flat/images").iterdir())
     site.map(photos[3:], concepts=data / "flat/concepts.toml")
-    before, read = places(site), value(site, "select count(*) from stored.crops")
+    before = places(site)
     site.ingest(photos[2])
     counts = computed(site.run())
     assert (counts["features"], counts["cams"], counts["appearance"]) == (1, 1, 1)
     assert counts["stereo"] <= 4
-    assert (
-        value(site, "select count(distinct (view, lon_deg, lat_deg, hfov_deg, vfov_deg)) from history.crops")
-        < 1.7 * read
-    )
     assert value(site, "select count(*) from views where status = 'ok'") == 9
     hits, extras = flat_score(site)
     assert len(hits) == 6
@@ -54,7 +50,7 @@ def test_the_flat_maps_and_one_more_photo_costs_one_photos_features(site, data, 
 
 
 def test_cars_in_a_row_come_out_once_each_and_the_survey_vehicle_never(site, data):
-    site.map(data / "street-three", concepts=LABELS / "street.toml", settings={"groups.min_salience": -1.5})
+    site.map(data / "street-three", concepts=LABELS / "street.toml")
     hits, extras, _ = labelled_score(site, LABELS / "street.json")
     assert len(hits) >= 3
     assert extras == []

@@ -50,7 +50,7 @@ def shell_of(points: Floats, normals: Floats) -> Floats:
     points, normals = points[drawn], normals[drawn]
     planes = _greedy(points, normals, normals[: TRIED // 2], points[: TRIED // 2], 6)
     wide, open_ = _votes(planes, points, normals).sum(1), (planes @ points.T > 1 + 3 * ON_PLANE).sum(1)
-    shell: Floats = planes[(wide > 0.025 * len(points)) & (open_ < 0.02 * len(points))]
+    shell: Floats = planes[(wide > 0.025 * len(points)) & (open_ < 0.02 * len(points) + 0.25 * wide)]
     return shell
 
 

@@ -126,7 +126,9 @@ def _ask(
     cells, own = witness.scores.cells(bearings)[0], witness.score(bearings)[np.arange(len(points)), concepts]
     scores, concept = np.minimum(own[a], own[b]), concepts[a]
     judged = scores >= options.min_score
-    level = np.searchsorted(LEVELS, options.valley * scores, side="right").clip(1) - 1
+    # A probe ripples from patch to patch along a thin object, so its valleys must be deeper.
+    floor = scores * options.valley ** np.where(np.isin(concept, witness.taught), 2.5, 1)
+    level = np.searchsorted(LEVELS, floor, side="right").clip(1) - 1
     joined, keys = np.zeros(len(pairs), bool), np.where(judged, concept * len(LEVELS) + level, -1)
     for key in np.flatnonzero(np.bincount(keys[judged])).tolist():
         labels = witness.components(key // len(LEVELS), LEVELS[key % len(LEVELS)]).values.take(cells)
@@ -137,7 +139,7 @@ def _ask(
     line = points[a[rows], None] * (1 - BETWEEN) + points[b[rows], None] * BETWEEN
     sight = witness.look(line.reshape(-1, 3))
     along = witness.score(sight.bearings.reshape(line.shape))[np.arange(len(rows)), :, concept[rows]]
-    covered = (sight.hidden.reshape(along.shape) & (along < options.valley * scores[rows, None])) | np.isnan(along)
+    covered = (sight.hidden.reshape(along.shape) & (along < floor[rows, None])) | np.isnan(along)
     split[rows] = ~covered.any(1)
     # Two points can be told apart only as far as the view sees them apart.
     return joined, split, 1 - dot(bearings[a], bearings[b])

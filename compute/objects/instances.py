@@ -18,6 +18,7 @@ TOUCH, GAP = 2.0, 3.0  # spacings within which samples touch, and past which the
 JOINED = 1.0  # touching samples over the root of the smaller group's size; a surface cut in two has 2 or more
 APART = (2.0, 2.7)  # standard deviations between two things, as they touch more; the halves of a bar have 2.45
 WHOLE = -0.7  # the salience of a thing that is complete by itself
+ALIKE = 0.6  # cosine of the features of two parts with a bridge between them
 CERTAIN = 3.0  # logits past which more odds say no more
 PEER, WORSE = 0.7, 2.0  # logits below another group: as convincing, and only showing the object beside it
 
@@ -61,11 +62,11 @@ def choose_instances(candidates: list[Candidate], evidence: Evidence) -> list[li
     for number, candidate in taken.items():
         earlier = sorted(near[number] & home.keys())
         hosts = sorted({home[other] for other in earlier if _together(candidate, taken[other], evidence)})
-        if hosts and candidate.odds > min(taken[hosts[0]].odds, CERTAIN) - WORSE:
+        if hosts and candidate.odds > min(taken[hosts[0]].odds, CERTAIN + 1) - WORSE:
             # It may be the part between two others, unless they each stand out far more than it does.
             joined = [host for host in hosts if taken[host].salience < candidate.salience + 0.7]
             home = {key: hosts[0] if first in joined else first for key, first in home.items()} | {number: hosts[0]}
-        elif not hosts and not any(_shows(candidate, taken[other], evidence) for other in earlier):
+        elif not hosts and sum(_shown(candidate, taken[other], evidence) for other in earlier) < 1:
             home[number] = number
     objects: dict[int, list[Candidate]] = {}
     for number, first in home.items():
@@ -121,12 +122,14 @@ def _together(a: Candidate, b: Candidate, evidence: Evidence) -> bool:
     spread = sum(np.cov(c.points.T, bias=True) for c in (a, b)) + np.eye(3) * max(spacing, large.radius / 8) ** 2
     apart = a.points.mean(0) - b.points.mean(0)
     touch = (gaps < TOUCH * spacing).sum() / np.sqrt(len(gaps))
-    if touch > JOINED or apart @ np.linalg.solve(spread, apart) < np.interp(touch, [0, JOINED], APART) ** 2:
+    wholes = min(a.salience, b.salience) > WHOLE  # as two cars are, which the ground and their shadows tie together
+    joined = JOINED * (2.5 if wholes else 1)
+    if touch > joined or apart @ np.linalg.solve(spread, apart) < np.interp(touch, [0, joined], APART) ** 2:
         return True
     facing = gaps <= np.quantile(gaps, 0.25)
     ends = np.array([small.points[facing].mean(0), large.points[nearest[facing]].mean(0)])
-    wholes = min(a.salience, b.salience) > WHOLE
-    return not wholes and bool(length(ends[1] - ends[0]) < 2 * large.radius) and _bridged(ends, small, large, evidence)
+    close = length(ends[1] - ends[0]) < min(2 * large.radius, 3 * small.radius)
+    return not wholes and bool(close) and _bridged(ends, small, large, evidence)
 
 
 def _bridged(ends: Floats, a: Candidate, b: Candidate, evidence: Evidence) -> bool:
@@ -137,20 +140,20 @@ def _bridged(ends: Floats, a: Candidate, b: Candidate, evidence: Evidence) -> bo
         angle = float(angle_between(*bearings))
         if witness.features and angle * ranges.mean() > 0.7 * length(ends[1] - ends[0]):  # from the side
             features = witness.features()
-            both = np.vstack([a.points, b.points])
-            own, between = (features.nearest(witness.pose.bearings_to(points)[0])[0] for points in (both, line))
+            *own, between = (features.nearest(witness.pose.bearings_to(x)[0])[0] for x in (a.points, b.points, line))
             if angle > 2 * features.camera.pixel_angle and witness.look(line).hidden.mean() < 0.5:
-                usual = unit(own.mean(0))
-                votes.append(np.sort(between @ usual)[1] > np.quantile(own @ usual, 0.15))
+                first, second = (unit(part.mean(0)) for part in own)
+                usual, least = unit(first + second), np.quantile(np.vstack(own) @ unit(first + second), 0.15)
+                votes.append(first @ second > ALIKE and np.sort(between @ usual)[1] > least)
     return bool(votes) and bool(np.mean(votes) > 0.5)
 
 
-def _shows(weak: Candidate, strong: Candidate, evidence: Evidence) -> bool:
-    """Whether its crops owe their score to a more convincing object that is in them too."""
+def _shown(weak: Candidate, strong: Candidate, evidence: Evidence) -> float:
+    """How far its crops owe their score to a more convincing object that is in them too; 1 is wholly."""
     shares = []
     for view, window in zip(weak.views, weak.windows, strict=True):
         bearings, ranges = evidence.poses[view].bearings_to(strong.points)
         inside = depth_in(np.array([[*window[:2], *[min(1.15 * window[2:].max(), 160)] * 2]]), bearings[None])[0] >= 0
         own = (weak.spacing / evidence.poses[view].bearings_to(weak.points)[1]) ** 2
         shares.append(max(inside.mean(), ((strong.spacing / ranges[inside]) ** 2).sum() / own.sum()))
-    return bool(np.mean(shares) > 0.5 and weak.odds < min(strong.odds, CERTAIN + 0.5) - 0.5)
+    return float(np.mean(shares) * np.interp(min(strong.odds, CERTAIN + 0.5) - weak.odds, [0.4, 0.5, WORSE], [0, 2, 4]))

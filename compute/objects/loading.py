@@ -104,7 +104,14 @@ class StoredEvidence:
             row = self.depths.get(shot.name)
             depth = shot.fitted_depth(row, seen[0] * seen[1][:, None]) if row else None
             return Witness(
-                poses[number], scores, depth if depth and depth.support.any() else None, *seen, boxes, classes, features
+                poses[number],
+                scores,
+                depth if depth and depth.support.any() else None,
+                *seen,
+                boxes,
+                classes,
+                list(taught),
+                features,
             )
 
         # A CAM's halo falls on the floor and the walls, whose samples would tie the objects together.

@@ -36,6 +36,8 @@ def recognise(evidence: Evidence, samples: Samples, looks: Looks, settings: Sett
 
     def candidate(group: int, column: int) -> Candidate:
         members, rows = looks.members[group], crops[group]
+        if samples.shell[members].mean() < 0.4:  # a thing that stands on the floor, without its shadow there
+            members = members[~samples.shell[members]]
         numbers = float(np.median(spacing[members])), float(odds[group, column]), float(looks.salience[group])
         return Candidate(group, members, samples.points[members], *numbers, looks.view[rows], looks.window[rows])
 

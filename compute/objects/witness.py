@@ -64,6 +64,7 @@ class Witness:
     ranges: Floats
     boxes: list[Box]  # they are painted into `scores` too
     classes: Classes | None
+    taught: list[int]  # the concepts whose scores come from a probe
     features: Callable[[], Raster] | None  # its appearance, which is large and so read on use
 
     def utility(self, windows: Floats, concepts: Ints) -> Floats:
