@@ -38,6 +38,8 @@ MODULES = {
     "anchors": "anchors.anchors_stage",
     "reduction": "objects.reduction_stage",
     "masks": "semantics.masks_stage",
+    "spare_crops": "semantics.crop_stages",
+    "spare_verification": "semantics.crop_stages",
     "holdout": "holdout.holdout_stage",
     "holdout_rebuilt": "holdout.holdout_stage",
 }

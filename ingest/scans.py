@@ -7,12 +7,12 @@ import pyarrow as pa
 
 from panorai_graph.errors import InputError, StageError, some
 from panorai_graph.formats.concepts import DEFAULT, Concept, check_proxies, read_concepts
-from panorai_graph.formats.models import class_names
+from panorai_graph.formats.models import class_names, fingerprint, is_at_hand
 from panorai_graph.formats.poses_and_tracks import POSE
 from panorai_graph.ingest.delivery import METRES, Delivery, Request, receive
 from panorai_graph.ingest.roster import Roster
 from panorai_graph.ingest.side_data import side_rows
-from panorai_graph.settings import stored_settings
+from panorai_graph.settings import Settings, stored_settings
 from panorai_graph.store.commit import Commit
 from panorai_graph.store.schema import SUPPLIED
 from panorai_graph.store.snapshot import Row
@@ -48,6 +48,7 @@ def _record(commit: Commit, delivery: Delivery) -> dict[str, tuple[int, int]]:
         log.warning("Already in another survey, and left there: %s.", some(elsewhere))
     given = side_rows(commit.before, roster, delivery) | {"settings": request.settings, "examples": delivery.examples}
     _set_units(commit, delivery)
+    _check_encoder(commit, delivery)
     given = {"views": list(roster.touched.values()), **given}
     counts = {table: (len(rows), commit.put(table, rows)) for table, rows in given.items()}
     return counts | {"concepts": _set_concepts(commit, delivery, roster, given)}
@@ -114,8 +115,23 @@ def _set_concepts(commit: Commit, delivery: Delivery, roster: Roster, given: dic
 
 
 def _model_classes(commit: Commit, request: Request) -> list[str] | None:
-    values = commit.before.mapping("SELECT key, value FROM stored.settings")
     try:
-        return class_names(stored_settings(values | {row["key"]: row["value"] for row in request.settings}).cams.model)
+        return class_names(_settings(commit, request).cams.model)
     except StageError:
         return None  # ingest works without a network; `run` checks the proxies again
+
+
+def _check_encoder(commit: Commit, delivery: Delivery) -> None:
+    """Where the model is not at hand, `lessons` checks it instead."""
+    for example in delivery.examples[:1]:
+        model = _settings(commit, delivery.request).appearance.model
+        if is_at_hand(model, "model.safetensors") and fingerprint(model) != example["encoder"]:
+            raise InputError(
+                f"{delivery.request.taught} was taught with other weights than those of {model}. "
+                "Set appearance.model as it is in the site that exported the file."
+            )
+
+
+def _settings(commit: Commit, request: Request) -> Settings:
+    values = commit.before.mapping("SELECT key, value FROM stored.settings")
+    return stored_settings(values | {row["key"]: row["value"] for row in request.settings})

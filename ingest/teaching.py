@@ -2,12 +2,13 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from panorai_graph.errors import InputError, suggest
+from panorai_graph.errors import InputError, some, suggest
 from panorai_graph.formats import photos
 from panorai_graph.formats.boxes import EDGES, as_boxes
 from panorai_graph.formats.folders import files_in
@@ -18,6 +19,8 @@ from panorai_graph.store.blobs import Blob
 from panorai_graph.store.commit import Staging
 from panorai_graph.store.snapshot import Row
 from panorai_graph.store.store import Store
+
+log = logging.getLogger(__name__)
 
 MOST_CROPS = 200
 
@@ -43,6 +46,14 @@ def teach(
             rows = [_named(row | {"concept": concept}) | {"positive": positive} for row in rows]
             if not any((shown | {row["id"]: positive for row in rows}).values()):
                 raise InputError(f"{concept} would have no positive example. Teach what it is before what it is not.")
+            sql = "SELECT id FROM objects WHERE concept = ? AND state = 'confirmed' ORDER BY id"
+            if not shown and (known := commit.before.column(sql, concept)):
+                log.warning(
+                    "From now on only examples say what a %s is. Those of %s that are unlike them will be retired: "
+                    "teach them too, or go back with --forget.",
+                    concept,
+                    some(known),
+                )
             commit.put("examples", list({row["id"]: row for row in rows}.values()))
             commit.message = f"{len(rows)} {'positive' if positive else 'negative'} examples of {concept}"
 

@@ -93,6 +93,13 @@ class Shot:
         scale = np.float32(np.median(length(tracks[known]) / measured[known]))
         return Raster(raster.camera, raster.values * scale, raster.support)
 
+    def site_depth(self, row: Row, tracks: Floats | None, scale: float) -> Raster:
+        """The same in site units, given its frame's `scale`. Without tracks, it stays as it is stored."""
+        if tracks is None:
+            return self.depth(row, FILLED, DEPTH_PIXEL)
+        raster = self.fitted_depth(row, tracks)
+        return Raster(raster.camera, raster.values * np.float32(scale), raster.support)
+
     def crops(self, windows: list[Window], side: int) -> tuple[Array, Bools]:
         """RGB (N, side, side, 3) and its support. The photo is decoded once, and halved as the windows grow."""
         angles = [2 * np.tan(np.radians(max(window.hfov_deg, window.vfov_deg)) / 2) / side for window in windows]

@@ -44,8 +44,7 @@ def export_cloud(snapshot: Snapshot, view: str | None, out: Path) -> int:
     @lru_cache(maxsize=4 * ASKED)
     def depth(number: int) -> Raster:
         row = rows[number]
-        raster = shots[row["view"]].fitted_depth(row, tracks.get(row["view"], np.empty((0, 3))))
-        return Raster(raster.camera, raster.values * np.float32(row["scale"]), raster.support)
+        return shots[row["view"]].site_depth(row, tracks.get(row["view"], np.empty((0, 3))), row["scale"])
 
     parts: list[tuple[Ints, Floats]] = []
     voxel = 0.0

@@ -26,6 +26,7 @@ def evaluate_depth(snapshot: Snapshot) -> pa.Table:
     """Means over views. A network is not measured on a view that it was trained on."""
     shots, tracks = shots_of(snapshot), tracks_in_view(snapshot, WITHHELD)
     supplied = snapshot.keyed("FROM stored.depths WHERE stage_run IS NULL")
+    fitting = tracks_in_view(snapshot) if supplied else {}
     learnt = set(
         snapshot.column("SELECT unnest(m.views) FROM depth_models m WHERE id IN (SELECT model FROM stage_runs)")
     )
@@ -36,7 +37,9 @@ def evaluate_depth(snapshot: Snapshot) -> pa.Table:
             continue
         raster = shot.depth(row)
         if shot.name in supplied:
-            truth, known = shot.depth(supplied[shot.name]).nearest(grid_of(raster.camera))
+            truth, known = shot.site_depth(supplied[shot.name], fitting.get(shot.name), row["scale"]).nearest(
+                grid_of(raster.camera)
+            )
             cases["supplied"] = raster.values, raster.support, np.where(known & raster.camera.support(), truth, np.nan)
         if shot.name in tracks:
             cases["tracks"] = *raster.nearest(unit(tracks[shot.name])), row["scale"] * length(tracks[shot.name])

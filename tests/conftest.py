@@ -1,9 +1,7 @@
-import os
 import shutil
 
 import pytest
 from halls import CONDITIONS, write_hall
-from helpers import cli
 from scoring import DATA
 
 import panorai_graph
@@ -57,12 +55,3 @@ def _mapped(tmp_path_factory, supplied):
 def mapped(_mapped, tmp_path):
     """A private copy of that survey's finished site. Copying it also shows that a site can be moved."""
     return panorai_graph.open(shutil.copytree(_mapped.path, tmp_path / "mapped.site"))
-
-
-@pytest.fixture(scope="session")
-def demo(tmp_path_factory):
-    """The demo's site and its process, which ran with a cold numba cache."""
-    folder = tmp_path_factory.mktemp("demo")
-    done = cli("demo", folder / "site", "--format", "json", env=os.environ | {"NUMBA_CACHE_DIR": str(folder / "numba")})
-    assert done.returncode == 0, done.stderr
-    return folder / "site", done

@@ -18,6 +18,7 @@ from panorai_graph.store.schema import WITHHELD
 from panorai_graph.store.snapshot import Snapshot
 
 LEAST_SHARED = 5  # tracks
+LEAST_WORTH = 0.004  # of the average one; from about the same spot, a photo matches at any range
 
 
 def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
@@ -68,13 +69,17 @@ def _worth(own: Floats, theirs: Floats, options: Neighbours) -> Floats:
 def _choose(track: Ints, view: Ints, worth: Floats, count: int) -> list[int]:
     """Greedily, each pick making its tracks count for less, so that the views cover every side."""
     views, view, shared = np.unique(view, return_inverse=True, return_counts=True)
-    need, free = np.ones(track.max(initial=0) + 1), shared >= LEAST_SHARED
-    while free.any() and (~free & (shared >= LEAST_SHARED)).sum() < count:
+    need, free = (
+        np.ones(track.max(initial=0) + 1),
+        (shared >= LEAST_SHARED) & (np.bincount(view, worth) > LEAST_WORTH * shared),
+    )
+    chosen: list[int] = []
+    while free.any() and len(chosen) < count:
         best = np.where(free, np.bincount(view, worth * need[track]), -1).round(6).argmax()
         need[track[view == best]] *= 1 - 0.7 * worth[view == best]
         free[best] = False
-    chosen: list[int] = views[~free & (shared >= LEAST_SHARED)].tolist()
-    return chosen
+        chosen.append(int(views[best]))
+    return sorted(chosen)
 
 
 NEIGHBOURS = Stage("neighbours", 1, ("triangulate",), _plan)

@@ -16,8 +16,9 @@ from panorai_graph.geometry.cameras import Panorama
 from panorai_graph.geometry.depth_errors import depth_errors
 from panorai_graph.geometry.groups import evenly
 from panorai_graph.geometry.rasters import grid_of
+from panorai_graph.geometry.types import Floats
 from panorai_graph.settings import Settings, Training
-from panorai_graph.shots import Shot, shots_of
+from panorai_graph.shots import Shot, shots_of, tracks_in_view
 from panorai_graph.store.blobs import Blob
 from panorai_graph.store.snapshot import Row, Snapshot
 
@@ -41,9 +42,11 @@ def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
         maps, shots = snapshot.keyed(TRUSTED), shots_of(snapshot)
         if not maps:
             raise InputError("No photo of the site has supplied or stereo depth. `run` it first, or use --data plant.")
-        views = [name for name in shots if name in maps]
-        pool = [partial(_own, shots[name], maps[name], options.width) for name in views]
-        reads = [[shots[name].reads, maps[name]["arrays"], maps[name]["scale"]] for name in views]
+        # A supplied map may be in any unit. One that no tracks can scale is used only if all are like it.
+        tracks = tracks_in_view(snapshot)
+        views = [name for name in shots if name in maps and name in tracks] or [name for name in shots if name in maps]
+        pool = [partial(_own, shots[name], maps[name], tracks.get(name), options.width) for name in views]
+        reads = [[shots[name].reads, maps[name]["arrays"], maps[name]["scale"], name in tracks] for name in views]
         inputs = [f"view:{name}" for name in views]
     else:
         pairs = find_pairs(Path(options.data))
@@ -61,11 +64,10 @@ def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
     )
 
 
-def _own(shot: Shot, row: Row, width: int) -> learning.Pair:
+def _own(shot: Shot, row: Row, tracks: Floats | None, width: int) -> learning.Pair:
     photo = shot.panorama(Panorama(width, width // 2))
-    ranges, known = shot.depth(row).nearest(grid_of(photo.camera))
-    scale = row["scale"] if row["stage_run"] else 1
-    return photo.values, photo.support, np.where(known & photo.support, scale * ranges, np.nan).astype(np.float32)
+    ranges, known = shot.site_depth(row, tracks, row["scale"]).nearest(grid_of(photo.camera))
+    return photo.values, photo.support, np.where(known & photo.support, ranges, np.nan).astype(np.float32)
 
 
 def _train(pool: learning.Examples, views: list[str], options: Training, checkpoint: Path) -> Result:
@@ -86,13 +88,8 @@ def _train(pool: learning.Examples, views: list[str], options: Training, checkpo
         "steps": options.steps,
         "abs_rel": float(np.mean([row["abs_rel"] for row in errors])) if errors else None,
     }
+    checkpoint.unlink(missing_ok=True)
     return Result({"depth_models": table_of("depth_models", [row])}, [blob])
 
 
-def _tidy(snapshot: Snapshot) -> None:
-    """A checkpoint has served once its model is committed."""
-    for path in (snapshot.root / "checkpoints").glob("*"):
-        path.unlink(missing_ok=True)
-
-
-TRAINING = Stage("training", 1, (), _plan, parallel=False, check=_tidy)
+TRAINING = Stage("training", 1, (), _plan, parallel=False)

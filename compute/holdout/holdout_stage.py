@@ -76,11 +76,18 @@ def _check(protocol: str, snapshot: Snapshot) -> None:
         raise StageError(f"Holding a view out takes {LEAST_VIEWS} usable views in one survey and frame. Add photos.")
 
 
-HOLDOUT = Stage("holdout", 1, ("reduction",), partial(_plan, FIXED), check=partial(_check, FIXED), borrows=METHOD)
+HOLDOUT = Stage(
+    "holdout",
+    1,
+    ("reduction", "spare_verification"),
+    partial(_plan, FIXED),
+    check=partial(_check, FIXED),
+    borrows=METHOD,
+)
 HOLDOUT_REBUILT = Stage(
     "holdout_rebuilt",
     1,
-    ("reduction",),
+    ("reduction", "spare_verification"),
     partial(_plan, REBUILT),
     check=partial(_check, REBUILT),
     borrows=("register", "triangulate", "holdout", *METHOD),

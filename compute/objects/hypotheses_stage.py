@@ -35,7 +35,7 @@ def find_hypotheses(stored: StoredEvidence, evidence: Evidence, settings: Settin
     found = [h for h in found if "unsure" not in h.reasons or h.reasons == ["unsure"]]
     if stored.looks is None:
         return found
-    recognised = recognise(evidence, stored.samples, stored.looks, settings)
+    recognised = recognise(evidence, stored.samples, stored.looks.heeded(settings.verification), settings)
     return recognised + unverified(found, recognised, stored.looks.concepts)
 
 

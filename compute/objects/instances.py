@@ -62,7 +62,7 @@ def choose_instances(candidates: list[Candidate], evidence: Evidence) -> list[li
     for number, candidate in taken.items():
         earlier = sorted(near[number] & home.keys())
         hosts = sorted({home[other] for other in earlier if _together(candidate, taken[other], evidence)})
-        if hosts and candidate.odds > min(taken[hosts[0]].odds, CERTAIN + 1) - WORSE:
+        if hosts and _part_of(candidate, taken[hosts[0]], evidence):
             # It may be the part between two others, unless they each stand out far more than it does.
             joined = [host for host in hosts if taken[host].salience < candidate.salience + 0.7]
             home = {key: hosts[0] if first in joined else first for key, first in home.items()} | {number: hosts[0]}
@@ -130,6 +130,12 @@ def _together(a: Candidate, b: Candidate, evidence: Evidence) -> bool:
     ends = np.array([small.points[facing].mean(0), large.points[nearest[facing]].mean(0)])
     close = length(ends[1] - ends[0]) < min(2 * large.radius, 3 * small.radius)
     return not wholes and bool(close) and _bridged(ends, small, large, evidence)
+
+
+def _part_of(part: Candidate, host: Candidate, evidence: Evidence) -> bool:
+    """Whether it is more than the object's surroundings, whose crops show the object too, only less clearly."""
+    doubt = 1 + _shown(part, host, evidence) + 2 * max(part.radius / host.radius - 1, 0)
+    return part.odds > min(host.odds, CERTAIN + 1) - WORSE / doubt
 
 
 def _bridged(ends: Floats, a: Candidate, b: Candidate, evidence: Evidence) -> bool:

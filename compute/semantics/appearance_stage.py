@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from panorai_graph.compute.stage import Result, Stage, Unit, ready, table_of
+from panorai_graph.compute.stage import Result, Stage, Unit, digests, ready, table_of
 from panorai_graph.formats import models
 from panorai_graph.geometry.cameras import Panorama
 from panorai_graph.lexicon import needs_appearance
@@ -15,7 +15,11 @@ from panorai_graph.store.snapshot import Snapshot
 
 
 def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
-    shots = [shot for shot in shots_of(snapshot).values() if shot.photo] if needs_appearance(snapshot, settings) else []
+    wanted, live = needs_appearance(snapshot, settings), digests(snapshot, "appearance")
+    # What exists stays, as the next example would need it again.
+    shots = [
+        shot for name, shot in shots_of(snapshot).items() if shot.photo and (wanted or f"appearance:{name}" in live)
+    ]
     revision = models.revision(settings.appearance.model) if shots else ""
     for shot in shots:
         yield Unit(shot.name, shot.reads, shot.inputs, ready(_describe, shot, revision, settings.appearance), revision)
@@ -30,8 +34,14 @@ def _describe(shot: Shot, revision: str, options: Appearance) -> Result:
     features = found.values[found.support]
     packed = np.rint(127 * features / np.abs(features).max(1, keepdims=True)).astype(np.int8)
     blob = Blob.of_arrays({"features": packed, "support": found.support}, compress=False)
-    row = {"view": shot.name, "source": revision, "camera": grid.to_json(), "arrays": blob.name}
+    row = {
+        "view": shot.name,
+        "source": revision,
+        "encoder": encoder.fingerprint,
+        "camera": grid.to_json(),
+        "arrays": blob.name,
+    }
     return Result({"appearances": table_of("appearances", [row])}, [blob])
 
 
-APPEARANCE = Stage("appearance", 1, ("mount",), _plan, parallel=False)
+APPEARANCE = Stage("appearance", 2, ("mount",), _plan, parallel=False)

@@ -18,7 +18,8 @@ def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
     supplied = set(snapshot.column("SELECT view FROM stored.cams WHERE stage_run IS NULL"))
     shots = [shot for name, shot in shots_of(snapshot).items() if shot.photo and name not in supplied]
     if not any(concept.proxies and concept.id not in taught(snapshot) for concept in concepts_of(snapshot)):
-        shots = [shot for shot in shots if f"cams:{shot.name}" in digests(snapshot, "cams")]  # only what exists stays
+        live = digests(snapshot, "cams")
+        shots = [shot for shot in shots if f"cams:{shot.name}" in live]  # only what exists stays
     revision = models.revision(settings.cams.model) if shots else ""
     for shot in shots:
         yield Unit(shot.name, shot.reads, shot.inputs, ready(_cams, shot, revision, settings.cams), revision)

@@ -5,9 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 
-from scipy.special import logit
-
-from panorai_graph.compute.semantics.looks import GROUPS_IN, READ, log_odds, words_of
+from panorai_graph.compute.semantics.looks import GROUPS_IN, READ, log_odds, promising, words_of
 from panorai_graph.compute.stage import Job, Result, Stage, Unit, content_hash, digests, ready, table_of
 from panorai_graph.formats import models
 from panorai_graph.formats.concepts import RIVALS
@@ -23,17 +21,19 @@ MARGIN, SQUASH = 1.15, 1.4  # a crop is this much wider than its window, and at 
 Key = tuple[float, ...]  # a window
 
 
-def _plan_crops(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
-    first = snapshot.rows("SELECT unnest(looks[1]), stage_run FROM stored.groups")
-    return _units(snapshot, first, settings.crops)
+def _plan_every(place: int, snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
+    """Every group's look at that place in its order."""
+    looks = snapshot.rows(f"SELECT unnest(looks[{place}]), stage_run FROM stored.groups")
+    return _units(snapshot, looks, settings.crops)
 
 
-def _plan_verification(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
+def _plan_likely(place: int, snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
+    """The later looks of the groups in which the look at that place may show a concept."""
     concepts, wanted = to_verify(snapshot, settings), []
     for run in digests(snapshot, "groups") if concepts else []:
-        crops = snapshot.recall(f"FROM ({READ}) WHERE place = 1", run)
-        likely = log_odds(snapshot, crops, concepts)[0].max(1) >= logit(settings.verification.min_score)
-        sql = f"SELECT unnest(looks[2:], recursive := true), stage_run {GROUPS_IN} AND number IN ?"
+        crops = snapshot.recall(f"FROM ({READ}) WHERE place = {place}", run)
+        likely = promising(log_odds(snapshot, crops, concepts)[0], settings.verification)
+        sql = f"SELECT unnest(looks[{place + 1}:], recursive := true), stage_run {GROUPS_IN} AND number IN ?"
         wanted += snapshot.rows(sql, run, crops["number"].to_numpy()[likely].tolist()) if likely.any() else []
     return _units(snapshot, wanted, settings.crops)
 
@@ -93,6 +93,9 @@ def _word(phrases: list[str], revision: str, options: Crops) -> Result:
     return Result({"wordings": table_of("wordings", rows)})
 
 
-CROPS = Stage("crops", 1, ("groups",), _plan_crops, parallel=False)
+CROPS = Stage("crops", 1, ("groups",), partial(_plan_every, 1), parallel=False)
 WORDING = Stage("wording", 1, ("crops",), _plan_wording, parallel=False)
-VERIFICATION = Stage("verification", 1, ("wording",), _plan_verification, parallel=False)
+VERIFICATION = Stage("verification", 1, ("wording",), partial(_plan_likely, 1), parallel=False)
+# When a group's first view is held out, its second must decide instead whether the third is read.
+SPARE_CROPS = Stage("spare_crops", 1, ("verification",), partial(_plan_every, 2), parallel=False)
+SPARE_VERIFICATION = Stage("spare_verification", 1, ("spare_crops",), partial(_plan_likely, 2), parallel=False)

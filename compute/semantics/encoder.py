@@ -7,6 +7,7 @@ import torch
 
 from panorai_graph.compute.networks import device_named, pretrained, standardised
 from panorai_graph.errors import StageError
+from panorai_graph.formats.models import fingerprint
 from panorai_graph.geometry.cameras import Panorama
 from panorai_graph.geometry.rasters import Raster, grid_of
 from panorai_graph.geometry.sphere import lon_lat, unit
@@ -24,6 +25,7 @@ class Encoder:
         self._network = pretrained("AutoModel", model).to(device_named(device))
         if not self._network.config.model_type.startswith("dinov2"):
             raise StageError(f"appearance.model is a {self._network.config.model_type}; it must be a DINOv2.")
+        self.fingerprint = fingerprint(model)
         self.patch = int(self._network.config.patch_size)
         # Noise shows nothing, so whatever its features have in large patterns comes from position.
         noise = np.random.default_rng(0).uniform(64, 192, (2, 24 * self.patch, 24 * self.patch, 3)).astype(np.float32)

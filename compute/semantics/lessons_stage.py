@@ -1,5 +1,6 @@
 """`lessons`: a probe for each taught concept. No network runs over the photos for it."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from panorai_graph.compute.depth.surfaces_stage import NO_DEPTH, depth_reader
 from panorai_graph.compute.scenes import Scene, scenes_of
 from panorai_graph.compute.semantics.probes import MOST, Sights, carried, learn, marked
 from panorai_graph.compute.stage import Job, Result, Stage, Unit, table_of
-from panorai_graph.errors import StageError
+from panorai_graph.errors import some
 from panorai_graph.formats import photos
 from panorai_graph.formats.boxes import EDGES
 from panorai_graph.geometry.groups import evenly, nearest_in
@@ -24,6 +25,8 @@ from panorai_graph.settings import Appearance, Settings
 from panorai_graph.shots import Shot, shots_of, tracks_in_view
 from panorai_graph.store.blobs import Blob, Blobs
 from panorai_graph.store.snapshot import Row, Snapshot
+
+log = logging.getLogger(__name__)
 
 CARRIED = 8  # nearest views that a mark is carried to through depth, to see the thing from more sides
 BACKGROUND = 8, 1000  # views, and features of each, that stand for everything else
@@ -81,24 +84,21 @@ def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
 
 
 def _lesson(concept: str, examples: list[Row], spread: list[str], room: Classroom, options: Appearance) -> Result:
-    encoder, positives, negatives = room.appearances[spread[0]]["source"], [], []
+    encoder, positives, negatives = room.appearances[spread[0]]["encoder"], [], []
     background = np.vstack(
         [_some(raster.values[raster.support], BACKGROUND[1]) for raster in map(room.features, spread)]
     )
     for example in examples:
-        if example["encoder"] not in (None, encoder):
-            raise StageError(
-                f"{example['file']} was taught with {example['encoder']}, and this site has {encoder}. "
-                f"Set appearance.model to match, or `teach SITE {concept} --forget`."
-            )
         if example["view"]:
             sights = _of_mark(example, room)
         elif example["picture"]:
-            sights = _of_picture(example, room.blobs, encoder, options)
+            sights = _of_picture(example, room.blobs, room.appearances[spread[0]]["source"], options)
         else:
             sights = Sights(
                 *(part.astype(np.float32) for part in room.blobs.arrays(example["lesson"], "positives", "negatives"))
             )
+        if example["encoder"] not in (None, encoder) or sights.positives.shape[1] != background.shape[1]:
+            continue
         if example["positive"]:
             positives.append(_some(sights.positives, MOST, repeat=True))
             negatives.append(_some(sights.negatives, MOST))
@@ -135,11 +135,11 @@ def _of_mark(example: Row, room: Classroom) -> Sights:
     return Sights(*map(np.vstack, found))
 
 
-def _of_picture(example: Row, blobs: Blobs, encoder: str, options: Appearance) -> Sights:
+def _of_picture(example: Row, blobs: Blobs, revision: str, options: Appearance) -> Sights:
     """A crop is shown at the sizes that things have in a panorama, amid a blur of its own edges."""
     from panorai_graph.compute.semantics.encoder import load_encoder  # loads torch
 
-    network, middles, corners = load_encoder(options.model, encoder, options.device), [], []
+    network, middles, corners = load_encoder(options.model, revision, options.device), [], []
     for patches in (5, 8, 13):
         with photos.opened(blobs.path(example["picture"])) as image:
             shape = np.maximum(np.rint(np.array(photos.upright_size(image)) * patches / max(image.size)), 2).astype(int)
@@ -162,4 +162,16 @@ def _some(rows: Floats, most: int, *, repeat: bool = False) -> Floats:
     return some
 
 
-LESSONS = Stage("lessons", 1, ("appearance", "depth"), _plan, parallel=False)
+def _check(snapshot: Snapshot) -> None:
+    sql = """
+        SELECT DISTINCT concept FROM stored.examples WHERE EXISTS (FROM appearances)
+        AND (concept NOT IN (SELECT concept FROM stored.lessons) OR encoder NOT IN (SELECT encoder FROM appearances))"""
+    if lost := sorted(snapshot.column(sql)):
+        log.warning(
+            "Examples of %s are of no use: they are masked, blank, or from another appearance.model. "
+            "Teach it again, or drop them with `teach --forget`.",
+            some(lost),
+        )
+
+
+LESSONS = Stage("lessons", 1, ("appearance", "depth"), _plan, parallel=False, check=_check)

@@ -6,12 +6,13 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
-from scipy.special import logsumexp
+from scipy.special import logit, logsumexp
 
 from panorai_graph.compute.scenes import Scene
 from panorai_graph.formats.concepts import RIVALS, Concept
 from panorai_graph.geometry.sphere import unit
-from panorai_graph.geometry.types import Array, Floats, Ints
+from panorai_graph.geometry.types import Array, Bools, Floats, Ints
+from panorai_graph.settings import Verification
 from panorai_graph.store.schema import WINDOW
 from panorai_graph.store.snapshot import Snapshot
 
@@ -42,10 +43,22 @@ class Looks:
     rivals: Array
 
     def without(self, view: int) -> Self:
-        rest = self.view != view
+        return self._only(self.view != view)
+
+    def heeded(self, options: Verification) -> Self:
+        """A group's later crops count only if its first was promising, whoever else had them read."""
+        first = np.searchsorted(self.group, self.group)
+        return self._only((first == np.arange(len(first))) | promising(self.odds, options)[first])
+
+    def _only(self, rows: Bools) -> Self:
         return replace(
-            self, **{name: getattr(self, name)[rest] for name in ("group", "view", "window", "odds", "rivals")}
+            self, **{name: getattr(self, name)[rows] for name in ("group", "view", "window", "odds", "rivals")}
         )
+
+
+def promising(odds: Floats, options: Verification) -> Bools:
+    likely: Bools = odds.max(1) >= logit(options.min_score)
+    return likely
 
 
 def words_of(concept: Concept) -> tuple[list[str], list[str]]:
@@ -81,7 +94,7 @@ def log_odds(snapshot: Snapshot, crops: pa.Table, concepts: list[Concept]) -> tu
             logits.max(1) - logsumexp(against, axis=1),
             np.take(RIVALS, against.argmax(1)),
         )
-    return odds, likeliest
+    return odds.round(4), likeliest  # or they would depend, in the last bit, on what else was read
 
 
 def read_looks(snapshot: Snapshot, scene: Scene, concepts: list[Concept], asked: list[Concept]) -> Looks:
@@ -101,4 +114,4 @@ def read_looks(snapshot: Snapshot, scene: Scene, concepts: list[Concept], asked:
 
 def _vectors(rows: pa.Table) -> Floats:
     packed = np.frombuffer(b"".join(rows["embedding"].to_pylist()), "<f2")
-    return packed.reshape(len(rows), len(packed) // max(len(rows), 1)).astype(np.float32)
+    return packed.reshape(len(rows), len(packed) // max(len(rows), 1)).astype(float)

@@ -94,7 +94,9 @@ def _concept(where: str, name: str, entry: object) -> Concept:
         if type(weight) not in (int, float) or not 0 < weight < math.inf:
             raise InputError(f"{where}: the weight of {proxy!r} is {weight!r}, not a positive number. {example}")
     weights = [proxies[proxy] / math.fsum(proxies.values()) for proxy in sorted(proxies)]
-    return Concept(name, str(entry.get("name", name)), sorted(proxies), weights, [text.strip() for text in phrases])
+    return Concept(
+        name, str(entry.get("name", "")).strip() or name, sorted(proxies), weights, [text.strip() for text in phrases]
+    )
 
 
 def proxy_weights(concepts: Sequence[Concept], channels: Sequence[str], *, exclusive: bool) -> Floats:

@@ -40,7 +40,12 @@ def revision(model: str) -> str:
     """The model's name, with its hub commit or a hash of its folder's weights."""
     if not Path(model).is_dir():
         return f"{model}@{model_file(model, 'config.json').parent.name}"
-    return f"{Path(model).name}@{file_hash(model_file(model, 'model.safetensors'))}"
+    return f"{Path(model).name}@{fingerprint(model)}"
+
+
+def fingerprint(model: str) -> str:
+    """The same for the same weights, from the hub or from a folder."""
+    return file_hash(model_file(model, "model.safetensors"))
 
 
 def file_hash(path: Path) -> str:

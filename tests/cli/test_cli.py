@@ -6,18 +6,8 @@ import sys
 
 import pytest
 from helpers import cli
-from scoring import poses_of
 
 import panorai_graph
-from panorai_graph.synthetic.plant import demo_walk
-
-
-def test_demo_finds_the_plant_from_its_photos_and_one_box_of_each_kind(demo):
-    (path, done), (hall, poses) = demo, demo_walk()
-    found = sorted(row["concept"] for row in json.loads(done.stdout) if row["state"] == "confirmed")
-    assert found == sorted(hall.concepts)
-    assert len(poses_of(site := panorai_graph.open(path))) == len(poses)
-    assert (len(site.sql("from examples")), len(site.sql("from cams"))) == (5, 0)
 
 
 def test_models_are_listed_with_their_licences_and_a_missing_one_is_named(site):

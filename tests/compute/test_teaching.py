@@ -1,14 +1,18 @@
 """On the demo's site, which has appearance features and five taught concepts."""
 
+import json
+import os
 import shutil
 
 import numpy as np
 import pytest
 from helpers import cli, column, computed, places, value
 from PIL import Image
+from scoring import poses_of
 
 import panorai_graph
-from panorai_graph import InputError, StageError
+from panorai_graph import InputError
+from panorai_graph.formats.models import model_file
 from panorai_graph.geometry.cameras import Panorama
 from panorai_graph.geometry.poses import Pose
 from panorai_graph.geometry.windows import Window
@@ -20,6 +24,15 @@ from panorai_graph.synthetic.survey import view_name
 
 HALL, POSES = demo_walk()
 CAMERA = Panorama(2048, 1024)
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """The demo's site and its process, which ran with a cold numba cache."""
+    folder = tmp_path_factory.mktemp("demo")
+    done = cli("demo", folder / "site", "--format", "json", env=os.environ | {"NUMBA_CACHE_DIR": str(folder / "numba")})
+    assert done.returncode == 0, done.stderr
+    return folder / "site", done
 
 
 @pytest.fixture
@@ -34,6 +47,14 @@ def mark(concept, which=0):
 
 def sure(rows):
     return rows["state"].to_pylist().count("confirmed")
+
+
+def test_demo_finds_the_plant_from_its_photos_and_one_box_of_each_kind(demo):
+    path, done = demo
+    found = sorted(row["concept"] for row in json.loads(done.stdout) if row["state"] == "confirmed")
+    assert found == sorted(HALL.concepts)
+    assert len(poses_of(site := panorai_graph.open(path))) == len(POSES)
+    assert (len(site.sql("from examples")), len(site.sql("from cams"))) == (5, 0)
 
 
 def test_a_point_teaches_without_any_network_and_a_negative_takes_it_back(taught):
@@ -93,8 +114,10 @@ def test_taught_concepts_go_to_another_site_in_a_file(taught, tmp_path):
     assert places(taught).keys() == before
 
     np.savez(tmp_path / "other.npz", **dict(np.load(tmp_path / "plant.npz")) | {"encoder": "another@1"})
-    with pytest.raises(StageError, match="another@1"):
+    with pytest.raises(InputError, match="other weights"):
         taught.map(taught=tmp_path / "other.npz")
+    copy = shutil.copytree(model_file("facebook/dinov2-small", "model.safetensors").parent, tmp_path / "copy")
+    taught.ingest(taught=tmp_path / "plant.npz", settings={"appearance.model": str(copy)})
     np.savez(tmp_path / "bad.npz", **dict(np.load(tmp_path / "plant.npz")) | {"owner": [1]})
     with pytest.raises(InputError, match="not a file of taught concepts"):
         taught.ingest(taught=tmp_path / "bad.npz")
@@ -134,3 +157,13 @@ def test_a_mask_has_the_objects_outline_and_changes_no_object(taught):
     assert (truth & mask.pixels).sum() / (truth | mask.pixels).sum() > 0.85
     assert value(taught, "select min(area) from masks") > 0
     assert "outline" in " ".join(taught.explain("cabinet-1")["text"].to_pylist())
+
+
+def test_forgetting_keeps_the_features_and_a_useless_example_is_named(taught, tmp_path, caplog):
+    for concept in set(HALL.concepts):
+        forget(Store(taught.path), concept)
+    taught.run("lessons")
+    assert value(taught, "select count(*) from appearances") == len(POSES)
+    Image.new("RGBA", (64, 64)).save(tmp_path / "blank.png")
+    assert not len(taught.teach("ghost", crops=tmp_path / "blank.png"))
+    assert "Examples of ghost are of no use" in caplog.text

@@ -59,7 +59,7 @@ GIVEN = {
             Column("file", TEXT, "The name of that file."),
             Column("picture", TEXT, "The file, if it is a crop.", blob=True),
             Column("lesson", TEXT, "If another site learnt it: features, `positives` and `negatives`.", blob=True),
-            Column("encoder", TEXT, "The appearance model that those features are from."),
+            Column("encoder", TEXT, "A hash of the appearance model that those features are from."),
         ],
         key="id",
     ),

@@ -38,6 +38,7 @@ SEMANTICS = {
         [
             VIEW,
             Column("source", TEXT, "The model and its revision."),
+            Column("encoder", TEXT, "A hash of its weights."),
             GRID,
             Column("arrays", TEXT, "`support`, and int8 `features` for each supported pixel.", blob=True),
             RUN,
@@ -47,7 +48,7 @@ SEMANTICS = {
         "What was learnt from each taught concept's examples.",
         [
             CONCEPT,
-            Column("encoder", TEXT, "The appearance model and its revision."),
+            Column("encoder", TEXT, "As in `appearances`."),
             Column("arrays", TEXT, "`weights` and `bias` of a logit; features `positives` and `negatives`.", blob=True),
             RUN,
         ],

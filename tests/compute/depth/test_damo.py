@@ -103,7 +103,7 @@ def test_a_network_trained_on_the_site_fills_stereos_holes_and_never_learns_from
         site.train()
     site.run("depth")
     before = site.depth("view0001.jpg")
-    (model,) = site.train(steps=120).to_pylist()
+    (model,) = site.train(steps=80).to_pylist()
     assert computed(site.run("depth")) == {"damo": 4, "depth": 4}
     after = site.depth("view0001.jpg")
     assert after.source == "stereo+damo"

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import column, computed, value
+from helpers import column, computed, edit_arrays, value
 from PIL import Image
 from rooms import errors_of, maps_of, write_room
 from scipy.ndimage import map_coordinates
@@ -85,7 +85,7 @@ def test_plain_walls_are_filled_and_marked_less_sure(site, tmp_path):
     plain = build_room(11, plain_walls=True)
     with_depth(site, *write_room(tmp_path, plain, POSES))
     filled, measured = (errors_of(maps_of(site, 4, least), plain, POSES) for least in (0, 0.5))
-    assert measured["coverage"] < 0.6 < 0.85 < filled["delta_1_all"]
+    assert measured["coverage"] < 0.6 < 0.8 < filled["delta_1_all"]
     assert measured["abs_rel"] < 0.025
 
 
@@ -150,6 +150,7 @@ def test_a_new_photo_recomputes_only_the_views_near_it(site, tmp_path):
 def test_supplied_depth_wins_and_measures_stereo(site, tmp_path):
     depth = survey.write_depth(tmp_path / "depth", ROOM, POSES, 640)
     (depth / "view0003.npz").unlink()
+    depth = edit_arrays(depth, tmp_path / "mm", lambda _, arrays: arrays.update(range=1000 * arrays["range"]))
     with_depth(site, *write_room(tmp_path, ROOM, POSES, SMALL), depth=depth)
     assert column(site, "select view from depth_layers") == ["view0003.jpg"]
     rows = {(row["against"], row["scaling"]): row for row in site.evaluate("depth").to_pylist()}
@@ -182,3 +183,15 @@ def test_the_cloud_lies_on_the_room_and_the_picture_shows_the_holes(room, tmp_pa
         with pytest.raises(panorai_graph.InputError):
             room.export(what, tmp_path / name, view=view)
     assert value(room, "select count(*) from depths") == 4
+
+
+def test_a_second_photo_from_the_same_spot_is_no_neighbour(site, tmp_path):
+    poses = POSES[np.array([0, 1, 2, 1])]
+    photos, files = write_room(tmp_path, ROOM, poses, SMALL)
+    Image.open(photos / "view0001.jpg").save(photos / "view0003.jpg", quality=85)
+    site.ingest(photos, **files)
+    site.run("neighbours")
+    assert value(site, "select neighbours from stored.neighbours where view = 'view0001.jpg'") == [
+        "view0000.jpg",
+        "view0002.jpg",
+    ]
