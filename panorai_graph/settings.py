@@ -218,7 +218,7 @@ class Hypotheses(Group):
     """Views closer together than this, as the object sees them, count as one."""
     window_margin_deg: Degrees = 3.0
     """Added on each side of a view's window on an object."""
-    taught_score: Share = 0.36
+    taught_score: Share = 0.4
     """Least score of a confirmed object whose concept was taught."""
     max_views: Count = 64
     """Only this many nearest views give a verdict on an object."""

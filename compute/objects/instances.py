@@ -139,18 +139,21 @@ def _part_of(part: Candidate, host: Candidate, evidence: Evidence) -> bool:
 
 
 def _bridged(ends: Floats, a: Candidate, b: Candidate, evidence: Evidence) -> bool:
-    """Glass and plain paint have no samples, but look like the rest of their object. A real gap does not."""
+    """Plain paint looks like the rest of its object, and dark glass has no depth. A real gap shows something else."""
     line, votes = ends[0] + np.linspace(0.2, 0.8, 5)[:, None] * (ends[1] - ends[0]), []
+    narrow = length(ends[1] - ends[0]) < a.radius + b.radius
     for witness in map(evidence.witness, np.union1d(a.views, b.views).tolist()):
         bearings, ranges = witness.pose.bearings_to(ends)
         angle = float(angle_between(*bearings))
         if witness.features and angle * ranges.mean() > 0.7 * length(ends[1] - ends[0]):  # from the side
             features = witness.features()
             *own, between = (features.nearest(witness.pose.bearings_to(x)[0])[0] for x in (a.points, b.points, line))
-            if angle > 2 * features.camera.pixel_angle and witness.look(line).hidden.mean() < 0.5:
+            sight = witness.look(line)
+            if angle > 2 * features.camera.pixel_angle and sight.hidden.mean() < 0.5:
+                glass = narrow and witness.depth and witness.depth.nearest(sight.bearings)[1].mean() < 0.5
                 first, second = (unit(part.mean(0)) for part in own)
                 usual, least = unit(first + second), np.quantile(np.vstack(own) @ unit(first + second), 0.15)
-                votes.append(first @ second > ALIKE and np.sort(between @ usual)[1] > least)
+                votes.append(bool(glass) or (first @ second > ALIKE and np.sort(between @ usual)[1] > least))
     return bool(votes) and bool(np.mean(votes) > 0.5)
 
 

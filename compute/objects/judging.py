@@ -1,5 +1,7 @@
 """From groups of tracks to hypotheses: each view's verdict, then a state and its reasons."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from panorai_graph.compute.objects.evidence import Evidence, Votes, nearness, vote
@@ -9,6 +11,7 @@ from panorai_graph.compute.objects.hypothesis import Hypothesis
 from panorai_graph.geometry.groups import max_by, mean_by, split_by
 from panorai_graph.geometry.sphere import dot, length, unit
 from panorai_graph.geometry.types import Array, Floats
+from panorai_graph.geometry.windows import centres_of, depth_in
 from panorai_graph.settings import Hypotheses
 
 CORE = 0.6  # of a group's best score; tracks below it are the CAM's halo on the floor or wall around the object
@@ -32,8 +35,7 @@ def hypothesise(evidence: Evidence, options: Hypotheses) -> list[Hypothesis]:
     members, said = split_by(groups.group, count), split_by(testimony.group, count)
     pieces = np.bincount(groups.group, 1 / np.bincount(groups.piece)[groups.piece], count).round()
     peaks = max_by(groups.group, score, count, 0)
-    sampled, hypotheses = np.zeros(len(evidence.points), bool), []
-    sampled[np.concatenate(evidence.owned)] = True
+    hypotheses = []
     for group in range(count):
         rows, heard, concept = members[group], testimony[said[group]], int(groups.concepts[group])
         offsets = evidence.poses.centre[heard.view] - centres[group]
@@ -44,7 +46,6 @@ def hypothesise(evidence: Evidence, options: Hypotheses) -> list[Hypothesis]:
         # In a stronger group's component, only a solid group that scores as well as that one is an object of its own.
         hosts = heard.host[confirms]
         solid = (pieces[group] >= SOLID) & (peaks[group] >= PEER * peaks[hosts]) & (heard.own[confirms] >= LEAST_OWN)
-        solid &= not sampled.any() or sampled[votes.tracks[groups.track[rows]]].any()  # or else it is a reflection
         doubts = {
             "contested": contested[group],
             "few_tracks": len(rows) < options.min_tracks,
@@ -57,7 +58,25 @@ def hypothesise(evidence: Evidence, options: Hypotheses) -> list[Hypothesis]:
         columns = heard.view, verdicts, np.where(judges, heard.score, np.nan), heard.window
         tracks = np.sort(votes.tracks[groups.track[rows]])
         hypotheses.append(Hypothesis(concept, mean, reasons, *columns, heard.utility, tracks, centres[group]))
+    _doubt_reflections(hypotheses, evidence)
     return hypotheses + unexplained
+
+
+def _doubt_reflections(found: list[Hypothesis], evidence: Evidence) -> None:
+    """What every view has wholly inside one other object, and far behind it, is a reflection in that one's glass."""
+    confirmed, shown = [hypothesis for hypothesis in found if not hypothesis.reasons], defaultdict(list)
+    for hypothesis in confirmed:
+        for view in hypothesis.confirming.tolist():
+            shown[hypothesis.concept, view].append(hypothesis)
+    for inner in confirmed:
+        views = inner.views[inner.verdicts == "confirms"]
+        own, stations = inner.windows[inner.verdicts == "confirms"], evidence.poses.centre[views]
+        for outer in shown[inner.concept, views[0]]:
+            behind = length(stations - inner.centre) > 2 * length(stations - outer.centre)
+            if behind.all() and np.isin(views, outer.confirming).all():
+                windows = outer.windows[np.searchsorted(outer.views, views)]
+                if (depth_in(windows, centres_of(own)[:, None]) > 0.2).all() and (own[:, 2:] < windows[:, 2:]).all():
+                    inner.reasons = ["shadowed"]
 
 
 def _cores(groups: Groups, votes: Votes) -> Groups:
