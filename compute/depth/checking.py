@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 
 from panorai_graph.compute.depth.matching import Matched
-from panorai_graph.geometry.rasters import Raster, grid_of
+from panorai_graph.geometry.cameras import Camera
+from panorai_graph.geometry.rasters import Raster, areas_of, grid_of
 from panorai_graph.geometry.sphere import dot, length
 from panorai_graph.geometry.types import Bools, Floats
 
@@ -51,9 +52,11 @@ def check(matched: Matched, photo: Raster, neighbours: list[Neighbour]) -> Check
         parallax = np.maximum(parallax, agrees * inverse * across)
     counts, wide = np.zeros((2, *asked.shape), np.float32)
     counts[asked], wide[asked] = agreeing, parallax
-    measured = without_specks(wide >= LEAST_PARALLAX * node, matched.inverse)
+    measured = without_specks(wide >= LEAST_PARALLAX * node, matched.inverse, matched.camera)
     distant = matched.inverse * max(length(neighbour.motion[:, 3]) for neighbour in neighbours) < LEAST_PARALLAX * node
-    return Checked(measured, without_specks((counts > 0) & distant, np.ones_like(counts)), counts * measured)
+    return Checked(
+        measured, without_specks((counts > 0) & distant, np.ones_like(counts), matched.camera), counts * measured
+    )
 
 
 def _marked(photo: Raster, matched: Matched) -> Bools:
@@ -65,11 +68,13 @@ def _marked(photo: Raster, matched: Matched) -> Bools:
     return marked
 
 
-def without_specks(kept: Bools, inverse: Floats) -> Bools:
-    """Without the islands of fewer than SPECK nodes, where an island ends at a step in range of 6%."""
-    levels = np.where(
-        kept, 1000 * np.log(np.clip(inverse / np.median(inverse[kept] if kept.any() else 1), 1e-6, 1e6)), -32768
-    )
-    islands = cv2.filterSpeckles(levels.astype(np.int16), -32768, SPECK, 60)[0]
-    large: Bools = islands > -32768
+def without_specks(kept: Bools, inverse: Floats, camera: Camera) -> Bools:
+    """Without the islands smaller than SPECK whole nodes. An island ends at a step in range of 6%."""
+    logs = np.log(np.clip(inverse / np.median(inverse[kept] if kept.any() else 1), 1e-6, 1e6))
+    levels, large = np.where(kept, 1000 * logs, -32768).astype(np.int16), np.zeros_like(kept)
+    # Near a panorama's poles, many nodes share one patch.
+    for crowd in (1, 2, 4, 8, 16, 48):
+        crowded = areas_of(camera) * crowd < 1.4 * camera.pixel_angle**2
+        levels = np.asarray(cv2.filterSpeckles(levels, -32768, crowd * SPECK, 60)[0], np.int16)
+        large = np.where(crowded | (crowd == 1), levels > -32768, large)
     return large

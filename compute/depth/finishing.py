@@ -9,6 +9,7 @@ from panorai_graph.compute.depth.checking import Neighbour, check, without_speck
 from panorai_graph.compute.depth.filling import fill
 from panorai_graph.compute.depth.matching import Matched
 from panorai_graph.compute.depth.mirrors import mirrored
+from panorai_graph.compute.depth.rays import BOUNDING
 from panorai_graph.compute.depth.sky import find_sky
 from panorai_graph.compute.depth.walls import large_planes
 from panorai_graph.geometry.rasters import Raster, areas_of, grid_of
@@ -26,7 +27,10 @@ def finish(matched: Matched, photo: Raster, neighbours: list[Neighbour]) -> tupl
     measured = checked.measured
     points = grid[measured] / matched.inverse[measured, None]
     walls = large_planes(points, unit(matched.planes[measured]), areas_of(matched.camera)[measured])
+    # Beyond the room's outermost planes, one neighbour's word is more often chance than a window.
+    beyond = matched.inverse < 0.75 * (grid @ walls[walls[:, 3] > BOUNDING, :3].T).max(-1, initial=0)
     real = ~mirrored(matched, measured, nodes, walls[:, :3])
+    measured = measured & ~(beyond & (checked.agreeing < min(2, len(neighbours))))
     checked, nodes = replace(checked, measured=measured & real), replace(nodes, support=nodes.support & real)
     filled, merits = fill(matched, checked, nodes, neighbours, walls)
     planes: Floats = np.where(checked.measured[..., None], matched.planes, filled[..., :3])
@@ -35,7 +39,7 @@ def finish(matched: Matched, photo: Raster, neighbours: list[Neighbour]) -> tupl
         checked.measured,
         np.interp(checked.agreeing, [1, 4], [MEASURED + 0.1, 0.95]),
         np.interp(merits, [4, 20], [FILLED + 0.01, MEASURED - 0.05]),
-    ).astype(np.float32) * without_specks(inverse > 0, inverse)
+    ).astype(np.float32) * without_specks(inverse > 0, inverse, matched.camera)
     size = photo.camera.width, photo.camera.height
     planes, confidence = (
         np.asarray(cv2.resize(x, size, interpolation=cv2.INTER_NEAREST_EXACT), np.float32) for x in (planes, confidence)
