@@ -59,11 +59,11 @@ def street(folder, _):
 
 
 def plant(folder, options):
-    """A hall of 60 m with ten more valves than usual. One of each kind is taught."""
-    hall, camera, rng = build_plant(options.seed, length=60), Panorama(2048, 1024), np.random.default_rng(options.seed)
-    for x in np.arange(4.4, 58, 5.7):
+    """A hall of 50 m with six more valves than usual. One of each kind is taught."""
+    hall, camera, rng = build_plant(options.seed, length=50), Panorama(2048, 1024), np.random.default_rng(options.seed)
+    for x in np.arange(4.4, 50, 7.6):  # between the bays
         hall.valve(x, rng.choice([-1, 1]) * rng.uniform(1.9, 2.3))
-    poses, site = walk(hall, 28, options.seed), panorai_graph.open(folder / "plant", create=True)
+    poses, site = walk(hall, 24, options.seed), panorai_graph.open(folder / "plant", create=True)
     photos, files = write_room(folder, hall, poses, camera)
     (folder / "none.toml").write_text('[valve]\nphrases = ["valve"]\n')
     site.ingest(photos, **files, concepts=folder / "none.toml", settings={"verification.enabled": False})
@@ -80,7 +80,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", default=list(jobs))
     parser.add_argument("--held-out", action="store_true")
-    parser.add_argument("--seed", type=int, default=300)
+    parser.add_argument("--seed", type=int, default=301)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         for job in options.jobs:

@@ -30,7 +30,10 @@ def regions_under(
     wanted: dict[int, list[int]] = defaultdict(list)
     for number, (hypothesis, asked) in enumerate(zip(found, views, strict=True)):
         counts = Counter(
-            r for track in hypothesis.tracks.tolist() for r in by_track[track] if concept_of[r] == hypothesis.concept
+            r
+            for track in hypothesis.tracks.tolist()
+            for r in by_track.get(track, ())
+            if concept_of[r] == hypothesis.concept
         )
         best = {view_of[region]: region for region, _ in sorted(counts.items(), key=lambda item: (item[1], -item[0]))}
         under.append({view: best[view] for view in asked if view in best})
@@ -70,17 +73,16 @@ def consistency(
     comparing those would prove nothing.
     """
     table = np.full((len(asked), 8), np.nan)
-    triples, by_track = np.array(asked, int).reshape(-1, 3), split_by(evidence.track, len(evidence.points))
+    triples, by_track = np.array(asked, int).reshape(-1, 3), split_by(evidence.track, evidence.track.max(initial=0) + 1)
     for hypothesis, rows in zip(found, split_by(triples[:, 0], len(found)), strict=True):
         if not len(rows):
             continue
         views, ends = np.unique(triples[rows, 1:], return_inverse=True)
-        seen = np.concatenate([by_track[track] for track in hypothesis.tracks.tolist()])
+        tracks = hypothesis.tracks[hypothesis.tracks < len(by_track)]  # samples have no observations
+        seen = np.concatenate([np.empty(0, int), *(by_track[track] for track in tracks.tolist())])
         seen = seen[np.isin(evidence.view[seen], views)]
-        errors = np.full((len(views), len(hypothesis.tracks)), np.nan)
-        errors[
-            np.searchsorted(views, evidence.view[seen]), np.searchsorted(hypothesis.tracks, evidence.track[seen])
-        ] = evidence.errors[seen]
+        errors, at = np.full((len(views), len(tracks) + 1), np.nan), np.searchsorted(tracks, evidence.track[seen])
+        errors[np.searchsorted(views, evidence.view[seen]), at] = evidence.errors[seen]
         sizes = np.isfinite(errors).sum(1)[ends.reshape(-1, 2)]
         both = np.sort(errors[ends.reshape(-1, 2)].mean(1))  # NaN sorts last
         shared = np.isfinite(both).sum(1)

@@ -79,10 +79,9 @@ def _covered(bearings: Floats, ranges: Floats, component: Ints, hosting: Bools, 
     covered = np.zeros(len(bearings), bool)
     if not hosting.all():
         places = np.column_stack([bearings, 4 * component])  # a fourth coordinate keeps the components apart
-        gaps, nearest = KDTree(places[hosting], balanced_tree=False).query(places[~hosting])
-        covered[~hosting] = (gaps < np.radians(options.piece_deg)) & (
-            ranges[hosting][nearest] < FRONT * ranges[~hosting]
-        )
+        tree = KDTree(places[hosting], balanced_tree=False, compact_nodes=False)
+        nearest = tree.query(places[~hosting], distance_upper_bound=np.radians(options.piece_deg))[1]
+        covered[~hosting] = np.append(ranges[hosting], np.inf)[nearest] < FRONT * ranges[~hosting]
     return covered
 
 
