@@ -71,7 +71,13 @@ def choose_instances(candidates: list[Candidate], evidence: Evidence) -> list[li
     objects: dict[int, list[Candidate]] = {}
     for number, first in home.items():
         objects.setdefault(first, []).append(taken[number])
-    return list(objects.values())
+
+    def borrowed(first: int) -> float:
+        """A railing behind a car may stand out more than the car does, and so have been taken before it."""
+        others = (other for other in sorted(near[first] & home.keys()) if home[other] != first)
+        return sum(_shown(taken[first], taken[other], evidence) for other in others)
+
+    return [parts for first, parts in objects.items() if borrowed(first) < 1]
 
 
 def _disjoint(ranked: list[Candidate], near: list[set[int]], evidence: Evidence) -> dict[int, Candidate]:

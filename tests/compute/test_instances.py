@@ -46,3 +46,14 @@ def test_the_tree_holds_each_look_alike_patch_as_a_lasting_node():
     lasting = np.flatnonzero((tree.parent >= 0) & (tree.size > 20) & (tree.cost[tree.parent] > 50 * tree.cost))
     assert sorted(tree.means(kind)[lasting]) == [0, 1]
     assert all(tree.size[node] == np.sum(kind == kind[tree.members(node)[0]]) for node in lasting)
+
+
+def test_a_group_whose_crop_only_shows_a_better_one_is_no_object():
+    car, railing = np.arange(len(SIDE)), np.arange(len(SIDE), 2 * len(SIDE))
+    view, both = np.array([0]), np.array([[70.0, -55, 110, 110]])
+    groups = [Candidate(0, car, POINTS[car], 0.1, 4, -1.5, view, both)]
+    assert (
+        len(choose_instances([Candidate(1, railing, POINTS[railing], 0.1, 4, 0.2, view, both), *groups], EVIDENCE)) == 2
+    )
+    found = choose_instances([Candidate(1, railing, POINTS[railing], 0.1, 1.2, 0.2, view, both), *groups], EVIDENCE)
+    assert [parts[0].group for parts in found] == [0]
