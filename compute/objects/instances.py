@@ -159,7 +159,7 @@ def _bridged(ends: Floats, a: Candidate, b: Candidate, evidence: Evidence) -> bo
                 glass = narrow and witness.depth and witness.depth.nearest(sight.bearings)[1].mean() < 0.5
                 first, second = (unit(part.mean(0)) for part in own)
                 usual, least = unit(first + second), np.quantile(np.vstack(own) @ unit(first + second), 0.15)
-                votes.append(bool(glass) or (first @ second > ALIKE and np.sort(between @ usual)[1] > least))
+                votes.append(bool(glass or (first @ second > ALIKE and np.sort(between @ usual)[1] > least)))
     return bool(votes) and bool(np.mean(votes) > 0.5)
 
 
