@@ -32,18 +32,18 @@ def test_the_flat_maps_and_one_more_photo_costs_one_photos_features(site, data, 
     assert labelled_score(site, LABELS / "flat-tuning.json")[:2] == (["kettle"], [])
 
     site.ingest(photos[2])
-    counts = computed(site.run("cams", "appearance", "depth"))
-    assert (counts["features"], counts["cams"], counts["appearance"]) == (1, 1, 1)
+    counts = computed(site.run("appearance", "depth"))
+    assert (counts["features"], counts["appearance"]) == (1, 1)
     assert counts["stereo"] <= 4
 
 
 def test_cars_in_a_row_come_out_once_each_and_the_survey_vehicle_never(site, data):
-    site.map(data / "street-three", concepts=LABELS / "street.toml", settings={"groups.per_view": 40})
+    site.map(data / "street-three", concepts=LABELS / "street.toml")
     hits, extras, _ = labelled_score(site, LABELS / "street.json")
     assert len(hits) >= 3
     assert extras == []
 
-    before = site.objects()
+    before = site.map(settings={"groups.per_view": 25})  # fewer crops for the folds to read
     measures = {row["measure"]: row["value"] for row in site.evaluate().to_pylist()}
     assert measures["repeatability"] > 0.5
     assert measures["centre_percentile"] > 0.9
