@@ -4,13 +4,10 @@ A plane is a vector q in the reference camera's axes: along bearing b its invers
 x' = R x + t sees that point along R b + t (q·b). The kernels hold no lock, so views run on all cores at once.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
-
 import numpy as np
-from numba import njit
 
 from panorai_graph.compute.depth.cubes import LEVELS, REACH
+from panorai_graph.geometry.kernels import F, kernel
 from panorai_graph.geometry.types import Array, Floats, Ints
 
 TAPS = 32  # four vectors of AVX2
@@ -23,15 +20,6 @@ LIKE = 24.0  # grey levels from the centre's at which a tap counts half; it keep
 GRAZING = 0.08  # least cosine between a plane's normal and a line of sight
 GAIN = 0.004  # in score, that a plane must bring, so that plain surfaces keep their coarser plane
 SETTLED = 1.05  # a score that takes two good matches; such a node tries no distant or random plane
-
-F: Any = np.float32  # keeps sums in single precision, and so in wide vectors
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def kernel(function: Function) -> Function:
-    """Compiled, and inlined into any other kernel that calls it."""
-    compiled: Any = njit(cache=True, nogil=True, fastmath=True, error_model="numpy", forceinline=True)(function)
-    return cast(Function, compiled)
 
 
 @kernel

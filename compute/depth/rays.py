@@ -6,7 +6,8 @@ it or sees another colour there. Pictures are read by direction from the cells o
 
 import numpy as np
 
-from panorai_graph.compute.depth.patchmatch import GRAZING, F, kernel
+from panorai_graph.compute.depth.patchmatch import GRAZING
+from panorai_graph.geometry.kernels import F, kernel
 from panorai_graph.geometry.types import Bools, Floats
 
 RAYS = 16

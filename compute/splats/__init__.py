@@ -1,0 +1,1 @@
+"""Gaussian splats: the split, the first points, training, and links to objects."""
