@@ -1,15 +1,13 @@
 """Who may ask: the checks of Host, Origin and the token, and the headers that confine a page."""
 
-import ipaddress
 import secrets
-import socket
 from collections.abc import Awaitable, Callable
-from urllib.parse import parse_qs, urlencode, urlsplit
+from urllib.parse import parse_qs, urlencode
 
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse, RedirectResponse
 
-from panorai_graph.web.server import is_loopback
+from panorai_graph.web.server import WRONG_NAME, is_ours
 
 MOST_BYTES = 100_000  # of a request's body
 HEADERS = {
@@ -38,10 +36,8 @@ class Gate:
 
     def _refusal(self, request: Request) -> Response | None:
         host = request.headers.get("host", "")
-        if not self._is_ours(host):
-            return PlainTextResponse(
-                "This server is not known by that name. Use the address that `serve` printed.", 400
-            )
+        if not is_ours(host, self._host):
+            return PlainTextResponse(WRONG_NAME, 400)
         if request.method in ("GET", "HEAD"):
             return None
         if request.headers.get("origin") not in (f"http://{host}", f"https://{host}"):
@@ -49,17 +45,6 @@ class Gate:
         if not (length := request.headers.get("content-length", "")).isdecimal() or int(length) > MOST_BYTES:
             return PlainTextResponse(f"A request must state its length, of at most {MOST_BYTES} bytes.", 413)
         return None
-
-    def _is_ours(self, host: str) -> bool:
-        """Another site can point its own name at this machine, and its scripts could then read the answers."""
-        try:
-            name = urlsplit(f"//{host}").hostname or ""
-            if is_loopback(name) or is_loopback(self._host):
-                return is_loopback(name)
-            own = socket.gethostname().lower()
-            return name in (self._host, own, f"{own}.local") or bool(ipaddress.ip_address(name))
-        except ValueError:
-            return False
 
     async def _admission(self, request: Request) -> Response | None:
         """None for a visitor who may go on."""

@@ -6,11 +6,13 @@ import ipaddress
 import socket
 import sys
 from importlib.util import find_spec
+from urllib.parse import urlsplit
 
 from panorai_graph.errors import InputError
 from panorai_graph.site import Site
 
 SHORTEST_TOKEN = 8
+WRONG_NAME = "This server is not known by that name. Use the address that `serve` printed."
 
 
 def serve(site: Site, host: str, port: int, token: str | None) -> None:
@@ -20,7 +22,7 @@ def serve(site: Site, host: str, port: int, token: str | None) -> None:
         raise InputError(f"That token is easy to guess. Give one of at least {SHORTEST_TOKEN} characters.")
     if token is None and not is_loopback(host):
         raise InputError(f"Other machines could reach the site on {host!r}. Give --token too, or leave out --host.")
-    with _listen(host, port) as listener:
+    with listen(host, port) as listener:
         import uvicorn
 
         from panorai_graph.web.application import application
@@ -36,11 +38,30 @@ def serve(site: Site, host: str, port: int, token: str | None) -> None:
             server_header=False,
             timeout_graceful_shutdown=2,
         )
-        name = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-        address = f"http://{name}:{listener.getsockname()[1]}/"
-        print(f"Serving {site.path.name} at {address} until Ctrl-C.", file=sys.stderr, flush=True)
+        announce(site, host, listener)
         with contextlib.suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
+
+
+def announce(site: Site, host: str, listener: socket.socket) -> None:
+    name = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    address = f"http://{name}:{listener.getsockname()[1]}/"
+    print(f"Serving {site.path.name} at {address} until Ctrl-C.", file=sys.stderr, flush=True)
+
+
+def is_ours(header: str, host: str) -> bool:
+    """Whether a request's Host header names the server that listens on `host`.
+
+    Another site can point its own name at this machine, and its scripts could then read the answers.
+    """
+    try:
+        name = urlsplit(f"//{header}").hostname or ""
+        if is_loopback(name) or is_loopback(host):
+            return is_loopback(name)
+        own = socket.gethostname().lower()
+        return name in (host, own, f"{own}.local") or bool(ipaddress.ip_address(name))
+    except ValueError:
+        return False
 
 
 def is_loopback(host: str) -> bool:
@@ -50,7 +71,7 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int) -> socket.socket:
     if not 0 <= port <= 65535:
         raise InputError(f"{port} is not a port. Give one up to 65535, or 0 for any free one.")
     try:
