@@ -46,8 +46,16 @@ MODULES = {
     "spare_verification": "semantics.crop_stages",
     "holdout": "holdout.holdout_stage",
     "holdout_rebuilt": "holdout.holdout_stage",
+    "split": "splats.split_stage",
+    "blind_neighbours": "splats.blind_stages",
+    "blind_stereo": "splats.blind_stages",
+    "blind_depth": "splats.blind_stages",
+    "seeds": "splats.seeds_stage",
+    "splat": "splats.splat_stage",
+    "splat_depth": "splats.follow_stages",
+    "cutouts": "splats.follow_stages",
 }
-BY_DEFAULT = ["reduction", "walkways"]  # with all that they need; the others run on request
+BY_DEFAULT = ["reduction", "walkways", "cutouts"]  # with all that they need; the others run on request
 REPORT = pa.schema({"stage": pa.string(), "units": pa.int64(), "computed": pa.int64(), "seconds": pa.float64()})
 
 
@@ -56,7 +64,10 @@ def settings_of(snapshot: Snapshot) -> Settings:
 
 
 def run(store: Store, names: Sequence[str], changes: Mapping[str, object], progress: Progress) -> pa.Table:
-    stages, snapshot = _with_needs(names), _remember(store, changes)
+    stages, snapshot = _with_needs(names), store.snapshot()
+    for admit in (stage.admit for stage in stages if stage.admit):
+        admit(snapshot, settings_of(snapshot).changed(changes))
+    snapshot = _remember(store, changes) if changes else snapshot
     settings = settings_of(snapshot)
     rows: dict[str, Row] = {stage.name: {"stage": stage.name, "computed": 0, "seconds": 0.0} for stage in stages}
     waiting = list(stages)
@@ -88,10 +99,9 @@ def preview(snapshot: Snapshot, names: Sequence[str], changes: Mapping[str, obje
 
 
 def _remember(store: Store, changes: Mapping[str, object]) -> Snapshot:
-    if changes:
-        with store.commit("settings") as commit:
-            commit.put("settings", setting_rows(changes))
-            commit.message = ", ".join(f"{key}={value}" for key, value in changes.items())
+    with store.commit("settings") as commit:
+        commit.put("settings", setting_rows(changes))
+        commit.message = ", ".join(f"{key}={value}" for key, value in changes.items())
     return store.snapshot()
 
 
@@ -102,5 +112,5 @@ def _with_needs(names: Sequence[str]) -> list[Stage]:
         if name not in MODULES:
             raise InputError(f"{name!r} is not a stage. {suggest(name, MODULES)}")
         stages[name] = getattr(import_module(f"panorai_graph.compute.{MODULES[name]}"), name.upper())
-        wanted += [need for need in stages[name].needs if need not in stages]
+        wanted += [other for other in (*stages[name].needs, *stages[name].then) if other not in stages]
     return [stages[name] for name in MODULES if name in stages]

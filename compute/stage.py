@@ -55,12 +55,14 @@ class Stage:
     plan: Callable[[Snapshot, Settings], Iterable[Unit]]
     parallel: bool = True  # False when one unit uses every core itself
     check: Callable[[Snapshot], None] | None = None  # after its last commit; may stop the run
-    borrows: tuple[str, ...] = ()  # other groups of settings that it uses
+    borrows: tuple[str, ...] = ()  # other groups of settings that it uses, or single ones
+    then: tuple[str, ...] = ()  # later stages that run whenever it does
+    admit: Callable[[Snapshot, Settings], None] | None = None  # may refuse settings before the site keeps them
 
     def parameters(self, settings: Settings) -> str:
         """The settings that it uses, by their keys."""
-        groups = (self.name, *self.borrows)
-        return json.dumps({key: value for key, value in settings.flat().items() if key.split(".")[0] in groups})
+        used = {self.name, *self.borrows}
+        return json.dumps({key: value for key, value in settings.flat().items() if used & {key, key.split(".")[0]}})
 
     def key(self, unit: Unit, parameters: str) -> str:
         return content_hash([self.version, parameters, unit.model, unit.reads])

@@ -309,6 +309,47 @@ class Reduction(Group):
     """Least likeness, by tracks or by place, at which a hypothesis takes over an object's id."""
 
 
+class Splat(Group):
+    width: Annotated[int, Field(ge=64, le=8192)] = 1024
+    """Each photo is shrunk to as many pixels as a panorama this wide. Time grows with its square."""
+    gaussians: Annotated[int, Field(ge=100, le=10_000_000)] = 150_000
+    """The budget of one splat."""
+    steps: Annotated[int, Field(ge=0, le=100_000_000)] = 0
+    """Photos shown, one a step. 0 stands for 2,500 and 50 more for each photo."""
+    projection: Literal["ray", "unscented", "jacobian"] = "ray"
+    """`unscented` is 3DGUT and `jacobian` is Fisheye-GS. `ray` is 3DGUT with exact footprints."""
+    densify: Literal["mcmc", "clone_split", "none"] = "mcmc"
+    """How Gaussians are added, and moved to where they are needed."""
+    degree: Annotated[int, Field(ge=0, le=3)] = 1
+    """Of the spherical harmonics. More needs photos from many sides."""
+    fov_deg: Annotated[float, Field(ge=10, le=360)] = 360.0
+    """Only this field about each camera's axis is used and scored."""
+    init: Literal["depth", "tracks"] = "depth"
+    """What the first Gaussians come from. Without depth, it is the tracks."""
+    init_views: Annotated[int, Field(ge=0)] = 0
+    """How many views give their depth to that, spread along the walk. 0 stands for all."""
+    init_points: Annotated[int, Field(ge=0)] = 0
+    """Most first Gaussians. 0 stands for two thirds of the budget."""
+    ssim_weight: Share = 0.2
+    """Of SSIM in the loss; L1 has the rest."""
+    depth_weight: Annotated[float, Field(ge=0, le=10)] = 0.05
+    """Of the relative error in range, where a view has depth. 0 turns it off."""
+    exposure: bool = True
+    """Whether each photo has its own gain for red, green and blue."""
+    warm_start: bool = True
+    """Whether training goes on from the last splat when photos are added."""
+    test_share: Annotated[float, Field(ge=0, le=0.5)] = 0.1
+    """Of the places along the walk whose photos are held out. 0 learns from all, and gives no scores."""
+    test_views: str = ""
+    """The photos to hold out instead, with commas between."""
+    lpips: str = ""
+    """A safetensors file of LPIPS's weights. Empty for no such score."""
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    """Of the first Gaussians, the order of the photos and the relocations."""
+    device: Literal["cpu", "cuda"] = "cpu"
+    """`cuda` needs Triton. Its kernels have run only in Triton's interpreter."""
+
+
 class Settings(Group):
     lenses: Lenses = Lenses()
     features: Features = Features()
@@ -335,6 +376,7 @@ class Settings(Group):
     reduction: Reduction = Reduction()
     masks: Masks = Masks()
     holdout: Holdout = Holdout()
+    splat: Splat = Splat()
 
     def by_stage(self) -> dict[str, Group]:
         return {field.alias or name: getattr(self, name) for name, field in Settings.model_fields.items()}

@@ -92,12 +92,12 @@ class Shot:
         raster = raster.shrunk(pixel_angle, average=False) if pixel_angle else raster  # a mean range is on no surface
         return raster if row["stage_run"] else self.masks.apply(raster)
 
-    def fitted_depth(self, row: Row, tracks: Floats) -> Raster:
+    def fitted_depth(self, row: Row, tracks: Floats, least: float = FILLED) -> Raster:
         """The same in the frame's unit: a supplied map is scaled to the view's tracks (N, 3), in camera axes.
 
-        What a network guessed from one photo is left out, since it must not place an object.
+        By default, what a network guessed from one photo is left out, since it must not place an object.
         """
-        raster = self.depth(row, FILLED, DEPTH_PIXEL)
+        raster = self.depth(row, least, DEPTH_PIXEL)
         if row["stage_run"] or self.masks.blobs.label(row["arrays"], "unit") == "frame":  # a posed scan's own points
             return raster
         scale = range_ratio(raster, tracks, 3)

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from panorai_graph.errors import InputError
 from panorai_graph.formats.ply import write_cloud
 from panorai_graph.formats.poses_and_tracks import POSE
-from panorai_graph.geometry.groups import nearest_in, sum_by
+from panorai_graph.geometry.groups import nearest_in, sum_by, voxel_keys
 from panorai_graph.geometry.poses import Pose
 from panorai_graph.geometry.rasters import Raster, grid_of
 from panorai_graph.geometry.sphere import length
@@ -64,7 +64,7 @@ def export_cloud(snapshot: Snapshot, view: str | None, out: Path) -> int:
             )
             voxel = voxel or 1.5 * DEPTH_PIXEL * float(np.median(length(points - poses.centre[number])))
             sums = np.column_stack([points, colours, np.ones(len(points))])[kept]
-            parts.append(_pooled([(_keys(points[kept] / voxel), sums)]))
+            parts.append(_pooled([(voxel_keys(points[kept] / voxel), sums)]))
         if sum(len(keys) for keys, _ in parts[1:]) > (len(parts[0][0]) if parts else 0):
             parts = [_pooled(parts)]
     if not parts:
@@ -75,12 +75,6 @@ def export_cloud(snapshot: Snapshot, view: str | None, out: Path) -> int:
     means, unit = sums[:, :6] / sums[:, 6:], "metres" if rows[0]["mode"] == "metric_3d" else "no scale"
     write_cloud(out, means[:, :3] + origin, np.rint(means[:, 3:]), f"site coordinates, {unit}")
     return len(means)
-
-
-def _keys(places: Floats) -> Ints:
-    """One number for each voxel, at 21 bits an axis."""
-    keys: Ints = (np.floor(places).astype(np.int64) & 0x1FFFFF) @ [1, 1 << 21, 1 << 42]
-    return keys
 
 
 def _pooled(parts: list[tuple[Ints, Array]]) -> tuple[Ints, Floats]:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -32,20 +32,32 @@ class Layer:
     error: float | None = None
 
 
+Keep = Callable[[Shot, Raster, list[Layer], list[Layer]], Result]  # the photo, its layers, and the map in use if any
+
+
 def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
+    raw = snapshot.rows("FROM stored.raw_depths ORDER BY source, stage_run")
+    return plan_depth(snapshot, settings, raw, rigs_of(snapshot), _depth)
+
+
+def plan_depth(
+    snapshot: Snapshot, settings: Settings, raw: list[Row], rigs: dict[str, Rig], keep: Keep
+) -> Iterator[Unit]:
+    """A unit for each view with `raw` depths. `keep` makes its result."""
     matched, guesses = {}, defaultdict(list)
-    for row in snapshot.rows("FROM stored.raw_depths ORDER BY source, stage_run"):
+    for row in raw:
         if row["source"] == "stereo":
             matched[row["view"]] = row
         else:
             guesses[row["view"]].append(row)
-    rigs, supplied = rigs_of(snapshot), left_alone(snapshot, settings)
+    supplied = left_alone(snapshot, settings)
     tracks = cache(partial(tracks_in_view, snapshot, f"NOT {WITHHELD}"))
     scenes = snapshot.mapping("SELECT view, stage_run FROM stored.pose_checks") if guesses else {}
     triangulated = digests(snapshot, "triangulate")
 
     def prepare(shot: Shot, rig: Rig | None, rows: list[Row | None], own: list[Row]) -> Job:
-        return partial(_depth, shot, rig, rows, own, tracks().get(shot.name) if own else None, settings)
+        points = tracks().get(shot.name) if own else None
+        return lambda: keep(shot, *_layers(shot, rig, rows, own, points, settings))
 
     for name, shot in shots_of(snapshot).items():
         rig, own = rigs.get(name) if name in matched else None, guesses.get(name, [])
@@ -58,9 +70,9 @@ def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
             yield Unit(name, reads, inputs, partial(prepare, shot, rig, rows, own))
 
 
-def _depth(
+def _layers(
     shot: Shot, rig: Rig | None, rows: list[Row | None], guesses: list[Row], tracks: Floats | None, settings: Settings
-) -> Result:
+) -> tuple[Raster, list[Layer], list[Layer]]:
     photo = photo_for_depth(shot, settings.stereo.width)
     layers = [_stereo(rig, rows, settings.stereo.width)] if rig else []
     sure = layers[0].confidence[::8, ::8] >= MEASURED if layers else None
@@ -80,10 +92,14 @@ def _depth(
         before, holes = used[-1], used[-1].confidence == 0
         parts = np.where(holes, layer.range, before.range), np.where(holes, layer.confidence, before.confidence)
         used.append(Layer(f"{before.source}+{layer.source}", *parts))
-    stored = {layer.source: _stored(shot, photo, layer) for layer in {x.source: x for x in layers + used[-1:]}.values()}
+    return photo, layers, used[-1:]
+
+
+def _depth(shot: Shot, photo: Raster, layers: list[Layer], used: list[Layer]) -> Result:
+    stored = {x.source: depth_row(shot, photo, x) for x in {x.source: x for x in layers + used}.values()}
     tables = {
         "depth_layers": table_of("depth_layers", [stored[layer.source][0] for layer in layers]),
-        "depths": table_of("depths", [stored[layer.source][0] for layer in used[-1:]]),
+        "depths": table_of("depths", [stored[layer.source][0] for layer in used]),
     }
     return Result(tables, [blob for _, blob in stored.values()])
 
@@ -106,7 +122,7 @@ def _stereo(rig: Rig, rows: list[Row | None], width: int) -> Layer:
     return Layer("stereo", *finish(members[0].matched, photo_for_depth(rig.shots[0], width), members[1:]))
 
 
-def _stored(shot: Shot, photo: Raster, layer: Layer) -> tuple[Row, Blob]:
+def depth_row(shot: Shot, photo: Raster, layer: Layer) -> tuple[Row, Blob]:
     support, areas = layer.confidence > 0, areas_of(photo.camera)
     # Rounded to one part in 4,000, far below its error, a range compresses to a third.
     ranges = ((layer.range.astype(np.float32).view(np.uint32) + 0x800) & 0xFFFFF000).view(np.float32)

@@ -12,6 +12,7 @@ import safetensors
 import safetensors.torch
 import torch
 
+from panorai_graph.compute.checkpoints import load_checkpoint, plain, save_checkpoint
 from panorai_graph.compute.depth.damo import Damo, Design, berhu, row_weights
 from panorai_graph.compute.networks import device_named, pretrained, standardised
 from panorai_graph.errors import StageError
@@ -33,7 +34,7 @@ def train(examples: Examples, options: Training, checkpoint: Path) -> Damo:
     device = device_named(options.device)
     network = _fresh(examples, options).to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     optimiser = torch.optim.Adam(network.parameters(), fused=True)
-    first = _restore(checkpoint, network, optimiser) if checkpoint.exists() else 0
+    first = _restore(checkpoint, network, optimiser)
     rate = options.learning_rate or (2e-3 if options.size == "small" else 1e-4)
     weights, saved = row_weights(options.weight, options.width // 2).to(device), time.monotonic()
     for step in range(first, options.steps):
@@ -62,7 +63,7 @@ def predict(network: Damo, picture: Array, support: Bools) -> Floats:
 
 def to_bytes(network: Damo, steps: int) -> bytes:
     about = json.dumps({"design": asdict(network.design), "steps": steps})
-    return safetensors.torch.save(_plain(network.state_dict()), {"damo": about})
+    return safetensors.torch.save(plain(network.state_dict()), {"damo": about})
 
 
 def load(path: Path) -> Damo:
@@ -106,19 +107,14 @@ def _batch(examples: Examples, options: Training, step: int) -> tuple[torch.Tens
 def _keep(path: Path, network: Damo, optimiser: torch.optim.Optimizer, steps: int) -> None:
     moments = optimiser.state_dict()["state"]
     tensors = network.state_dict() | {f"{k}/{name}": x for k, state in moments.items() for name, x in state.items()}
-    path.parent.mkdir(exist_ok=True)
-    safetensors.torch.save_file(_plain(tensors), path.with_suffix(".part"), {"steps": str(steps)})
-    path.with_suffix(".part").replace(path)
+    save_checkpoint(path, tensors, steps)
 
 
 def _restore(path: Path, network: Damo, optimiser: torch.optim.Optimizer) -> int:
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            steps = int(file.metadata()["steps"])
-    except safetensors.SafetensorError:  # a power cut can leave it torn
-        log.warning("%s is damaged, so training starts again.", path)
+    steps, tensors = load_checkpoint(path)
+    if not steps:
         return 0
-    tensors, state, parameters = safetensors.torch.load_file(path), optimiser.state_dict(), list(network.parameters())
+    state, parameters = optimiser.state_dict(), list(network.parameters())
     for key in [key for key in tensors if "/" in key]:
         number, name = key.split("/")
         # The fused optimiser needs each moment laid out as its parameter is.
@@ -128,9 +124,4 @@ def _restore(path: Path, network: Damo, optimiser: torch.optim.Optimizer) -> int
         )
     network.load_state_dict(tensors)
     optimiser.load_state_dict(state)
-    log.info("Going on from step %d.", steps)
     return steps
-
-
-def _plain(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-    return {name: values.detach().cpu().contiguous() for name, values in tensors.items()}

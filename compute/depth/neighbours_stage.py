@@ -1,6 +1,6 @@
 """`neighbours`: which photos each view is matched against in stereo, and how near its scene comes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -22,24 +22,25 @@ LEAST_WORTH = 0.004  # of the average one; from about the same spot, a photo mat
 
 
 def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
-    def prepare(scene: Scene, run: str) -> Job:
-        sql = f"""
-            SELECT view, dense_rank() OVER (ORDER BY id) - 1 AS track, x, y, z
-            FROM observations o JOIN stored.tracks ON id = track
-            WHERE o.stage_run = ? AND NOT {WITHHELD} AND view IN (SELECT name FROM stored.views WHERE photo NOTNULL)
-            ORDER BY track, view"""
-        return partial(_neighbours, scene, snapshot.query(sql, run), settings.neighbours)
-
     triangulated = digests(snapshot, "triangulate")
     for scene in scenes_of(snapshot, gated=True):
         photos = [bool(shot.photo) for shot in scene.shots]
         if (run := f"triangulate:{scene.name}") in triangulated and any(photos):
-            yield Unit(
-                scene.name, [triangulated[run], scene.reads, photos], [f"run:{run}"], partial(prepare, scene, run)
-            )
+            pictured = [shot.name for shot in scene.shots if shot.photo]
+            prepare = partial(choosing, snapshot, scene, pictured, settings.neighbours, "neighbours")
+            yield Unit(scene.name, [triangulated[run], scene.reads, photos], [f"run:{run}"], prepare)
 
 
-def _neighbours(scene: Scene, seen: pa.Table, options: Neighbours) -> Result:
+def choosing(snapshot: Snapshot, scene: Scene, views: Sequence[str], options: Neighbours, table: str) -> Job:
+    """The job that gives these views neighbours among themselves, as rows of `table`."""
+    sql = f"""
+        SELECT view, dense_rank() OVER (ORDER BY id) - 1 AS track, x, y, z
+        FROM observations o JOIN stored.tracks ON id = track
+        WHERE o.stage_run = ? AND NOT {WITHHELD} AND view IN (SELECT unnest(?::VARCHAR[])) ORDER BY track, view"""
+    return partial(_neighbours, scene, snapshot.query(sql, f"triangulate:{scene.name}", views), options, table)
+
+
+def _neighbours(scene: Scene, seen: pa.Table, options: Neighbours, table: str) -> Result:
     names, centres, rows = scene.names, scene.poses.centre, []
     view, track = pc.index_in(seen["view"], pa.array(names)).to_numpy(), seen["track"].to_numpy()
     offsets = np.column_stack([seen[axis].to_numpy() for axis in "xyz"]) - centres[view]
@@ -55,7 +56,7 @@ def _neighbours(scene: Scene, seen: pa.Table, options: Neighbours) -> Result:
         octaves = np.floor(np.log2(np.percentile(length(offsets[own]), 2) / baseline))
         nearest = baseline * 2 ** min(octaves, 2)
         rows.append({"view": names[number], "neighbours": [names[other] for other in chosen], "nearest": nearest})
-    return Result({"neighbours": table_of("neighbours", rows)})
+    return Result({table: table_of(table, rows)})
 
 
 def _worth(own: Floats, theirs: Floats, options: Neighbours) -> Floats:

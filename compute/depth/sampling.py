@@ -8,10 +8,11 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from panorai_graph.compute.depth.walls import shell_of
+from panorai_graph.geometry import sphere
 from panorai_graph.geometry.groups import best_by, nearest_in
 from panorai_graph.geometry.poses import Pose
 from panorai_graph.geometry.rasters import Raster
-from panorai_graph.geometry.sphere import bearings_at, length, tangent_axes, unit
+from panorai_graph.geometry.sphere import length, tangent_axes, unit
 from panorai_graph.geometry.types import Bools, Floats, Ints
 
 ASKED = 6  # nearest views that a sample is shown to
@@ -74,6 +75,5 @@ def _shell(depth: Raster, bearings: Floats) -> Floats:
 
 @lru_cache(maxsize=2)
 def _lattice(spacing: float) -> KDTree:
-    """Fibonacci's, with about that many radians between neighbours."""
-    steps = np.arange(count := round(4 * np.pi / spacing**2))
-    return KDTree(bearings_at(steps * np.pi * (3 - np.sqrt(5)), np.arcsin(1 - (2 * steps + 1) / count)))
+    """With about that many radians between neighbours."""
+    return KDTree(sphere.lattice(round(4 * np.pi / spacing**2)))

@@ -35,8 +35,8 @@ class Rig:
         return [[shot.reads for shot in self.shots], self.poses.centre.tolist(), self.poses.world_from_cam.tolist()]
 
 
-def rigs_of(snapshot: Snapshot) -> dict[str, Rig]:
-    chosen, rigs = snapshot.keyed("FROM stored.neighbours"), {}
+def rigs_of(snapshot: Snapshot, prefix: str = "") -> dict[str, Rig]:
+    chosen, rigs = snapshot.keyed(f"FROM stored.{prefix}neighbours"), {}
     for scene in scenes_of(snapshot, gated=True):
         numbers, poses = {name: number for number, name in enumerate(scene.names)}, scene.poses
         for row in (chosen[name] for name in numbers if name in chosen):
@@ -71,15 +71,16 @@ def _cube(shot: Shot, width: int) -> "Cube":
     return cube_of(photo_for_depth(shot, width))
 
 
-def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
-    rigs, supplied = rigs_of(snapshot) if settings.stereo.enabled else {}, left_alone(snapshot, settings)
+def plan_stereo(snapshot: Snapshot, settings: Settings, prefix: str = "") -> Iterator[Unit]:
+    """`prefix` is that of the tables that it reads and writes."""
+    rigs, supplied = rigs_of(snapshot, prefix) if settings.stereo.enabled else {}, left_alone(snapshot, settings)
     wanted = {shot.name for name, rig in rigs.items() if name not in supplied for shot in rig.shots}
     for name, rig in rigs.items():
         if name in wanted:
-            yield Unit(name, [rig.reads, rig.nearest], rig.inputs, ready(_match, rig, settings.stereo.width))
+            yield Unit(name, [rig.reads, rig.nearest], rig.inputs, ready(_match, rig, settings.stereo.width, prefix))
 
 
-def _match(rig: Rig, width: int) -> Result:
+def _match(rig: Rig, width: int, prefix: str) -> Result:
     from panorai_graph.compute.depth.matching import match_planes  # loads numba
 
     camera, cubes = photo_for_depth(rig.shots[0], width).camera, [_cube(shot, width) for shot in rig.shots]
@@ -89,7 +90,7 @@ def _match(rig: Rig, width: int) -> Result:
         {"planes": planes, "sure": matched.sure, "unit": np.array(rig.nearest, np.float32)}, compress=False
     )
     row = {"view": rig.shots[0].name, "source": "stereo", "camera": matched.camera.to_json(), "arrays": blob.name}
-    return Result({"raw_depths": table_of("raw_depths", [row])}, [blob])
+    return Result({f"{prefix}raw_depths": table_of("raw_depths", [row])}, [blob])
 
 
-STEREO = Stage("stereo", 1, ("neighbours",), _plan)
+STEREO = Stage("stereo", 1, ("neighbours",), plan_stereo)

@@ -66,3 +66,9 @@ def nearest_in(tree: "KDTree", points: Floats, most: int) -> Ints:
 def evenly(count: int, most: int) -> Ints:
     """At most `most` of the numbers below `count`, spread from the first to the last."""
     return np.unique(np.linspace(0, count - 1, most).round().astype(int))
+
+
+def voxel_keys(places: Floats) -> Ints:
+    """One number for each unit voxel, at 21 bits an axis."""
+    keys: Ints = (np.floor(places).astype(np.int64) & 0x1FFFFF) @ [1, 1 << 21, 1 << 42]
+    return keys

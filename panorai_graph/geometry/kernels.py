@@ -1,10 +1,15 @@
 """How hot loops are compiled: once per installation, and without holding the GIL."""
 
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from numba import njit
+from numba import config, njit
+
+# OpenMP's threads are torch's too. A second pool would fight them for the cores, as they spin between tasks.
+if "NUMBA_THREADING_LAYER_PRIORITY" not in os.environ:
+    config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]  # type: ignore[attr-defined]
 
 F: Any = np.float32  # keeps sums in single precision, and so in wide vectors
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -76,6 +76,12 @@ class Similarity:
     def poses(self, poses: Pose) -> Pose:
         return Pose(self.points(poses.centre), self.rotation @ poses.world_from_cam)
 
+    def inverse(self) -> "Similarity":
+        return Similarity(1 / self.scale, self.rotation.T, -self.shift @ self.rotation / self.scale)
+
+    def __matmul__(self, inner: "Similarity") -> "Similarity":
+        return Similarity(self.scale * inner.scale, self.rotation @ inner.rotation, self.points(inner.shift))
+
 
 def align_poses(source: Pose, target: Pose) -> Similarity:
     """The similarity that carries two or more poses onto others.

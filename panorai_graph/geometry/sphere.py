@@ -47,3 +47,9 @@ def tangent_axes(bearings: Floats) -> Floats:
     forward = bearings_at(lon, lat)
     right = np.stack([np.cos(lon), np.zeros_like(lon), -np.sin(lon)], axis=-1)
     return np.stack([right, np.cross(forward, right), forward], axis=-1)
+
+
+def lattice(count: int) -> Floats:
+    """Fibonacci's: that many bearings (count, 3), evenly over the sphere."""
+    steps = np.arange(count)
+    return bearings_at(steps * np.pi * (3 - np.sqrt(5)), np.arcsin(1 - (2 * steps + 1) / max(count, 1)))

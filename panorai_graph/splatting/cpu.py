@@ -1,8 +1,13 @@
-"""The rasteriser on the CPU. Its loops over a tile's pixels have no branches, so that they become vector code."""
+"""The rasteriser on the CPU.
+
+Its loops over a tile's pixels have no branches, so that they become vector code. Each is short, since a processor
+overlaps the turns of a short loop, and waits out every step of a long one.
+"""
 
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numba
 import numpy as np
@@ -19,6 +24,12 @@ from panorai_graph.splatting.tiles import Level
 LINE = 16  # floats of a splat's record: one cache line
 MOST_LANES = 8  # each has its own copy of the gradients
 CHECKED = 8  # splats between two looks at whether a tile is dark
+BITS = (1 << np.arange(FAN)).astype(np.int32)
+# The rows of a tile's state. In the backward pass, SUMS are their gradients, and WORTH and BEHIND are the products
+# of those with one splat's share of the sums and with the share of all behind it.
+X, Y, Z, LIGHT, A, B, C, INVERSE, SQUARE, ALPHA, WEIGHT, WORTH, BEHIND, SUMS = range(14)
+
+Record = tuple[Any, ...]
 _busy = threading.Lock()  # see `parallel`
 _touches = kernel(blending.touches)
 
@@ -26,11 +37,13 @@ _touches = kernel(blending.touches)
 def assign(prints: Tensor, ranges: Tensor, levels: list[Level]) -> tuple[Tensor, Tensor]:
     """Tile i shows the splats `members[starts[i]:starts[i + 1]]`, nearest first."""
     with _lanes() as lanes:
-        records, members = _records(prints.numpy()), np.argsort(ranges.numpy()).astype(np.int32)
-        starts = np.array([0, len(members)])
+        order = torch.from_numpy(np.argsort(ranges.numpy()).astype(np.int32))
+        # In the order of the lists, so that each is read from front to back in memory.
+        records = torch.from_numpy(_records(prints.numpy())).index_select(0, order).numpy()
+        starts, members = np.array([0, len(order)]), np.arange(len(order), dtype=np.int32)
         for level in levels:
             starts, members = _descend(records, starts, members, level.first.numpy(), level.nodes.numpy(), lanes)
-    return torch.from_numpy(starts), torch.from_numpy(members)
+    return torch.from_numpy(starts), order.index_select(0, torch.from_numpy(members))
 
 
 def forward(splats: Tensor, starts: Tensor, members: Tensor, rays: Tensor) -> Tensor:
@@ -52,7 +65,9 @@ def backward(splats: Tensor, starts: Tensor, members: Tensor, rays: Tensor, sums
 @contextmanager
 def _lanes() -> Iterator[int]:
     with _busy:
-        numba.set_num_threads(lanes := min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS))
+        threads = torch.get_num_threads()
+        numba.set_num_threads(lanes := min(threads, numba.config.NUMBA_NUM_THREADS))
+        torch.set_num_threads(threads)  # starting numba's pool resets OpenMP's count
         yield lanes
 
 
@@ -88,50 +103,64 @@ def _descend(prints: Floats, starts: Ints, members: Ints, first: Ints, nodes: Fl
 
 
 @kernel
-def _test(prints: Floats, members: Ints, starts: Ints, nodes: Floats, parent: int, hits: Array, counts: Ints) -> None:
-    own, total = nodes[parent].copy().reshape(1, 13, FAN), np.zeros(FAN, np.int32)
+def _test(prints: Floats, members: Ints, starts: Ints, nodes: Floats, parent: int, hits: Array, ends: Ints) -> None:
+    """A bit of `hits` for each child that a splat touches, and their numbers into `ends`."""
+    own = nodes[parent].copy().reshape(1, 13, FAN)  # of a known shape
     for pair in range(starts[parent], starts[parent + 1]):
         splat, bits = np.uint32(members[pair]), np.int32(0)
         for child in range(FAN):
-            hit = np.int32(_touches(prints, splat, own, 0, child))
-            total[child] += hit
-            bits = np.int32(bits | hit << child)
-        hits[pair] = bits
-    for child in range(len(counts)):
-        counts[child] = total[child]
+            bits = np.int32(bits | (BITS[child] if _touches(prints, splat, own, 0, child) else np.int32(0)))
+        hits[np.uint64(pair)] = bits
+    for child in range(len(ends)):
+        count, bit = np.int32(0), np.uint16(BITS[child])
+        for pair in range(starts[parent], starts[parent + 1]):
+            count = np.int32(count + (hits[np.uint64(pair)] & bit != 0))
+        ends[child] = count
 
 
 @kernel
-def _fall(square: float) -> float:
-    """exp(-square / 2), to 1e-5: a quartic for its 16th root. Past 32, it stays far below FAINT."""
-    x = min(square, F(32)) * F(-1 / 32)
-    root = F(1) + x * (F(1) + x * (F(1 / 2) + x * (F(1 / 6) + x * F(1 / 24))))
-    root *= root
-    root *= root
-    root *= root
-    return root * root  # type: ignore[no-any-return]
+def _load(s: Floats, n: Any) -> Record:
+    """As values. Read from an array, they might change with each store, and no loop that uses them would vectorise."""
+    shape = s[n, 0], s[n, 1], s[n, 2], s[n, 3], s[n, 4], s[n, 5], s[n, 6], s[n, 7], s[n, 8], s[n, 9]
+    return shape + (s[n, 10], s[n, 11], s[n, 12], s[n, 13], s[n, 14])  # noqa: RUF005  (numba cannot unpack here)
 
 
 @kernel
-def _meet(splat: Floats, x: float, y: float, z: float, light: float) -> tuple[float, ...]:
-    """A, B, C, 1 / D, (A² + B²) / D, the fall-off and alpha."""
-    a = splat[0] * x + splat[1] * y + splat[2] * z
-    b = splat[3] * x + splat[4] * y + splat[5] * z
-    c = splat[6] * x + splat[7] * y + splat[8] * z
-    across = a * a + b * b
-    inverse = F(1) / (splat[9] * across + c * c + F(1e-12))
-    fall = _fall(across * inverse)
-    alpha = min(splat[10] * fall, F(SOLID))
-    shows = (alpha >= F(FAINT)) & (c > F(0)) & (light >= F(DARK))
-    return a, b, c, inverse, across * inverse, fall, alpha if shows else F(0)
+def _begin(state: Floats, rays: Floats, tile: int) -> None:
+    for pixel in range(PIXELS):
+        state[X, pixel], state[Y, pixel] = rays[tile, 0, pixel], rays[tile, 1, pixel]
+        state[Z, pixel], state[LIGHT, pixel] = rays[tile, 2, pixel], 1
 
 
 @kernel
 def _is_dark(state: Floats) -> bool:
     lit = 0
     for pixel in range(PIXELS):
-        lit += state[3, pixel] >= F(DARK)
+        lit += state[LIGHT, pixel] >= F(DARK)
     return lit == 0
+
+
+@kernel
+def _meet(splat: Record, state: Floats) -> None:
+    """Fills the rows from A to ALPHA."""
+    for pixel in range(PIXELS):
+        x, y, z = state[X, pixel], state[Y, pixel], state[Z, pixel]
+        state[A, pixel] = splat[0] * x + splat[1] * y + splat[2] * z
+        state[B, pixel] = splat[3] * x + splat[4] * y + splat[5] * z
+        state[C, pixel] = splat[6] * x + splat[7] * y + splat[8] * z
+    for pixel in range(PIXELS):
+        a, b, c = state[A, pixel], state[B, pixel], state[C, pixel]
+        state[INVERSE, pixel] = inverse = F(1) / (splat[9] * (a * a + b * b) + c * c + F(1e-12))
+        state[SQUARE, pixel] = min((a * a + b * b) * inverse, F(32)) if c > F(0) else F(32)
+    for pixel in range(PIXELS):
+        # exp(-square / 2) to 1e-5, from a quartic for its 16th root.
+        x = state[SQUARE, pixel] * F(-1 / 32)
+        root = F(1) + x + x * x * (F(1 / 2) + x * F(1 / 6) + x * x * F(1 / 24))
+        state[ALPHA, pixel] = root * root
+    for pixel in range(PIXELS):
+        fall = state[ALPHA, pixel] * state[ALPHA, pixel]
+        alpha = min(splat[10] * (fall * fall) * (fall * fall), F(SOLID))
+        state[ALPHA, pixel] = alpha if (alpha >= F(FAINT)) & (state[LIGHT, pixel] >= F(DARK)) else F(0)
 
 
 @parallel
@@ -141,34 +170,32 @@ def _forward(splats: Floats, starts: Ints, members: Ints, rays: Floats, sums: Fl
 
 
 @kernel
-def _blend(splats: Floats, starts: Ints, members: Ints, rays: Floats, sums: Floats, lane: int, lanes: int) -> None:
-    # One array of a fixed shape, so that the compiler knows that its rows do not overlap: ray, light, four sums.
-    state, splat = np.empty((8, PIXELS), np.float32), np.empty(LINE, np.float32)
+def _blend(
+    splats: Floats, starts: Ints, members: Ints, rays: Floats, sums: Floats, lane: int, lanes: int
+) -> None:
+    state = np.empty((SUMS + CHANNELS, PIXELS), np.float32)
     for tile in range(lane, len(rays), lanes):
-        for pixel in range(PIXELS):
-            state[0, pixel], state[1, pixel] = rays[tile, 0, pixel], rays[tile, 1, pixel]
-            state[2, pixel], state[3, pixel] = rays[tile, 2, pixel], 1
-            state[4, pixel] = state[5, pixel] = state[6, pixel] = state[7, pixel] = 0
+        _begin(state, rays, tile)
+        for channel in range(4):
+            for pixel in range(PIXELS):
+                state[SUMS + channel, pixel] = 0
         for pair in range(starts[tile], starts[tile + 1]):
             if pair % CHECKED == 0 and _is_dark(state):
                 break
-            member = np.uint32(members[pair])
-            for row in range(LINE):
-                splat[row] = splats[member, row]
+            splat = _load(splats, np.uint32(members[pair]))
+            _meet(splat, state)
             for pixel in range(PIXELS):
-                light = state[3, pixel]
-                _, _, c, inverse, _, _, alpha = _meet(splat, state[0, pixel], state[1, pixel], state[2, pixel], light)
-                weight = alpha * light
-                state[3, pixel] = light - weight
-                state[4, pixel] += weight * splat[11]
-                state[5, pixel] += weight * splat[12]
-                state[6, pixel] += weight * splat[13]
-                state[7, pixel] += weight * splat[14] * c * inverse
+                weight = state[ALPHA, pixel] * state[LIGHT, pixel]
+                state[LIGHT, pixel] -= weight
+                state[SUMS, pixel] += weight * splat[11]
+                state[SUMS + 1, pixel] += weight * splat[12]
+                state[SUMS + 2, pixel] += weight * splat[13]
+                state[SUMS + 3, pixel] += weight * splat[14] * state[C, pixel] * state[INVERSE, pixel]
         for channel in range(4):
             for pixel in range(PIXELS):
-                sums[channel, tile, pixel] = state[4 + channel, pixel]
+                sums[channel, tile, pixel] = state[SUMS + channel, pixel]
         for pixel in range(PIXELS):
-            sums[4, tile, pixel] = F(1) - state[3, pixel]
+            sums[4, tile, pixel] = F(1) - state[LIGHT, pixel]
 
 
 @parallel
@@ -200,43 +227,64 @@ def _unblend(
     lanes: int,
 ) -> None:
     """Front to back, like `_blend`: what lies behind a splat is the whole sum less what has been passed."""
-    # Rows: ray, light, the sums' gradients, and their product with what is still to come.
-    state, splat = np.empty((10, PIXELS), np.float32), np.empty(LINE, np.float32)
+    state = np.empty((SUMS + CHANNELS, PIXELS), np.float32)
     for tile in range(lane, len(rays), lanes):
+        _begin(state, rays, tile)
         for pixel in range(PIXELS):
-            state[0, pixel], state[1, pixel] = rays[tile, 0, pixel], rays[tile, 1, pixel]
-            state[2, pixel], state[3, pixel], state[9, pixel] = rays[tile, 2, pixel], 1, 0
+            state[BEHIND, pixel] = 0
         for channel in range(CHANNELS):
             for pixel in range(PIXELS):
-                state[4 + channel, pixel] = wanted[channel, tile, pixel]
-                state[9, pixel] += wanted[channel, tile, pixel] * sums[channel, tile, pixel]
+                state[SUMS + channel, pixel] = wanted[channel, tile, pixel]
+                state[BEHIND, pixel] += wanted[channel, tile, pixel] * sums[channel, tile, pixel]
         for pair in range(starts[tile], starts[tile + 1]):
             if pair % CHECKED == 0 and _is_dark(state):
                 break
             member = np.uint32(members[pair])
-            for row in range(LINE):
-                splat[row] = splats[member, row]
-            ax = ay = az = bx = by = bz = cx = cy = cz = k = opacity = red = green = blue = far = F(0)
-            for pixel in range(PIXELS):
-                x, y, z, light = state[0, pixel], state[1, pixel], state[2, pixel], state[3, pixel]
-                a, b, c, inverse, square, fall, alpha = _meet(splat, x, y, z, light)
-                weight, pull = alpha * light, splat[14] * state[7, pixel] * inverse
-                worth = splat[11] * state[4, pixel] + splat[12] * state[5, pixel] + splat[13] * state[6, pixel]
-                worth += pull * c + state[8, pixel]
-                behind = state[9, pixel] - weight * worth
-                state[3, pixel], state[9, pixel] = light - weight, behind
-                by_alpha = light * worth - behind / (F(1) - alpha)
-                by_alpha = by_alpha if (alpha > F(0)) & (alpha < F(SOLID)) else F(0)
-                by_square = F(-0.5) * by_alpha * alpha * inverse
-                by_d = -by_square * square - weight * pull * c * inverse
-                by_across = F(2) * (by_square + by_d * splat[9])
-                by_a, by_b, by_c = by_across * a, by_across * b, F(2) * by_d * c + weight * pull
-                ax, ay, az = ax + by_a * x, ay + by_a * y, az + by_a * z
-                bx, by, bz = bx + by_b * x, by + by_b * y, bz + by_b * z
-                cx, cy, cz = cx + by_c * x, cy + by_c * y, cz + by_c * z
-                k, opacity = k + by_d * (a * a + b * b), opacity + by_alpha * fall
-                red, green = red + weight * state[4, pixel], green + weight * state[5, pixel]
-                blue, far = blue + weight * state[6, pixel], far + weight * state[7, pixel] * c * inverse
-            totals = ax, ay, az, bx, by, bz, cx, cy, cz, k, opacity, red, green, blue, far
-            for row in range(ROWS):
-                gradient[member, row] += totals[row]
+            splat = _load(splats, member)
+            _meet(splat, state)
+            _pass(splat, state, gradient, member)
+
+
+@kernel
+def _pass(splat: Record, state: Floats, gradient: Floats, member: Any) -> None:
+    """Adds one splat's gradient in a tile, and moves the tile's state behind it."""
+    red = green = blue = far = F(0)
+    for pixel in range(PIXELS):
+        weight = state[ALPHA, pixel] * state[LIGHT, pixel]
+        by_red, by_green, by_blue = state[SUMS, pixel], state[SUMS + 1, pixel], state[SUMS + 2, pixel]
+        by_range = state[SUMS + 3, pixel] * state[C, pixel] * state[INVERSE, pixel]
+        worth = splat[11] * by_red + splat[12] * by_green + splat[13] * by_blue + splat[14] * by_range
+        state[WEIGHT, pixel], state[WORTH, pixel] = weight, weight * (worth + state[SUMS + 4, pixel])
+        red, green, blue = red + weight * by_red, green + weight * by_green, blue + weight * by_blue
+        far += weight * by_range
+    opacity = F(0)
+    for pixel in range(PIXELS):
+        alpha, behind = state[ALPHA, pixel], state[BEHIND, pixel] - state[WORTH, pixel]
+        by_log = state[WORTH, pixel] - behind * (alpha / (F(1) - alpha)) if alpha < F(SOLID) else F(0)  # of alpha
+        state[LIGHT, pixel] -= state[WEIGHT, pixel]
+        state[BEHIND, pixel], state[WORTH, pixel] = behind, by_log
+        opacity += by_log
+    k = F(0)
+    for pixel in range(PIXELS):
+        a, b, c, inverse = state[A, pixel], state[B, pixel], state[C, pixel], state[INVERSE, pixel]
+        by_square = F(-0.5) * state[WORTH, pixel] * inverse
+        pull = state[WEIGHT, pixel] * state[SUMS + 3, pixel] * splat[14] * inverse
+        by_d = -by_square * state[SQUARE, pixel] - pull * c * inverse
+        by_across = F(2) * (by_square + by_d * splat[9])
+        state[A, pixel], state[B, pixel], state[C, pixel] = by_across * a, by_across * b, F(2) * by_d * c + pull
+        k += by_d * (a * a + b * b)
+    for row in range(3):
+        x = y = z = F(0)
+        for pixel in range(PIXELS):
+            by = state[A + row, pixel]
+            x, y, z = x + by * state[X, pixel], y + by * state[Y, pixel], z + by * state[Z, pixel]
+        _add(gradient, member, 3 * row, x, y, z)
+    _add(gradient, member, 9, k, opacity / max(splat[10], F(FAINT)), red)
+    _add(gradient, member, 12, green, blue, far)
+
+
+@kernel
+def _add(gradient: Floats, member: Any, row: int, first: float, second: float, third: float) -> None:
+    gradient[member, row] += first
+    gradient[member, row + 1] += second
+    gradient[member, row + 2] += third

@@ -16,7 +16,7 @@ NOWHERE = -1e9  # the radius of a node that nothing touches
 
 @dataclass(frozen=True)
 class Level:
-    """The children of parent i are the nodes from `first[i]` up to `first[i + 1]`. Those of the last level are tiles."""
+    """Parent i has the nodes from `first[i]` up to `first[i + 1]`. Those of the last level are the tiles."""
 
     first: torch.Tensor  # (parents + 1,)
     nodes: torch.Tensor  # (parents, 13, FAN), as `blending.touches` reads them

@@ -10,7 +10,7 @@ from panorai_graph.splatting.blending import SIDE
 from panorai_graph.splatting.projection import Projected
 from panorai_graph.splatting.tiles import Tiles
 
-SPREAD = 3**0.5  # deviations to a sigma point. With 3DGUT's α = 1, β = 2 and κ = 0, the centre weighs 0 in the mean
+SPREAD = 3**0.5  # deviations to a sigma point. The centre weighs 0 in the mean and 2 in the variance, as in 3DGUT
 
 
 def within_boxes(seen: Projected, tiles: Tiles, starts: Tensor, members: Tensor) -> tuple[Tensor, Tensor]:

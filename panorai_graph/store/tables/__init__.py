@@ -8,6 +8,7 @@ from panorai_graph.store.tables.placing import PLACING
 from panorai_graph.store.tables.planning import PLANNING
 from panorai_graph.store.tables.reviews import REVIEWS
 from panorai_graph.store.tables.semantics import SEMANTICS
+from panorai_graph.store.tables.splats import SPLATS
 from panorai_graph.store.tables.surveys import SURVEYS
 
-TABLES = GIVEN | GEOMETRY | PLACING | SEMANTICS | FINDINGS | REVIEWS | SURVEYS | PLANNING | LEDGER
+TABLES = GIVEN | GEOMETRY | PLACING | SEMANTICS | FINDINGS | REVIEWS | SURVEYS | PLANNING | SPLATS | LEDGER

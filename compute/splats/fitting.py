@@ -1,0 +1,103 @@
+"""One splat from start to scores: anew from its seeds, or on from the one before."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from panorai_graph.compute.networks import device_named
+from panorai_graph.compute.splats.photos import Photo
+from panorai_graph.compute.splats.scoring import psnr, ssim
+from panorai_graph.compute.splats.seeding import Seeds, gaussians_on
+from panorai_graph.compute.splats.training import COARSE, Start, train
+from panorai_graph.compute.stage import Result, table_of
+from panorai_graph.errors import StageError
+from panorai_graph.geometry.gaussians import Gaussians
+from panorai_graph.geometry.poses import Pose
+from panorai_graph.settings import Splat as Options
+from panorai_graph.splats import Splat
+from panorai_graph.splatting.blending import FAINT
+from panorai_graph.store.snapshot import Row
+
+log = logging.getLogger(__name__)
+
+FIRST_STEPS, STEPS_A_PHOTO = 2500, 50
+WARM_STEPS = 0.15  # the share of the steps that a warm start takes, besides the new photos' own share of the rest
+UNCOVERED = 0.02  # of the range: a seed with no Gaussian this near is on a new surface
+
+
+@dataclass(frozen=True)
+class Earlier:
+    splat: Splat
+    views: list[str]
+    version: int
+
+
+def fit(
+    about: Row,
+    photos: list[Photo],
+    held: list[Photo],
+    seeds: Seeds,
+    earlier: Earlier | None,
+    options: Options,
+    checkpoint: Path,
+) -> Result:
+    poses = Pose.stack([photo.pose for photo in photos])
+    steps, first = options.steps or FIRST_STEPS + STEPS_A_PHOTO * len(photos), gaussians_on(seeds, poses.centre)
+    start = Start(first, np.zeros((len(photos), 3)), np.ones(len(photos), int), steps)
+    if earlier:
+        start = _warm(start, earlier, photos, seeds, options.gaussians)
+    log.info(
+        "%s: %d steps on %d photos%s.", about["id"], start.steps, len(photos), ", from the last splat" * bool(earlier)
+    )
+    training = train(photos, start, options, checkpoint, device_named(options.device))
+    gaussians = training.model.cloud().gaussians()
+    sound = np.isfinite(training.model.values.sum(0).cpu().numpy()) & (gaussians.opacities >= FAINT)
+    if not sound.any():
+        checkpoint.unlink(missing_ok=True)
+        raise StageError(f"No Gaussian of {about['id']} survived training. Check the photos' masks and poses.")
+    finest, motion = min(photo.camera(options.width).pixel_angle for photo in photos), training.frame_from_own
+    splat = Splat(
+        gaussians[sound], motion, options.projection, finest, motion.inverse().poses(poses).rows(), training.log_gains
+    )
+    scores, blob = _scores(splat, held, options), splat.blob()
+    row = about | {"gaussians": len(splat.gaussians), "projection": options.projection, "arrays": blob.name}
+    row |= {"views": [photo.shot.name for photo in photos], "test_views": [photo.shot.name for photo in held]}
+    row |= {"steps": start.steps, "warm_from": earlier and earlier.version}
+    for name in ("psnr", "ssim", "lpips"):
+        values = [score[name] for score in scores if np.isfinite(score.get(name, np.nan))]
+        row[name] = float(np.mean(values)) if values else None
+    checkpoint.unlink(missing_ok=True)
+    scored = table_of("splat_scores", [score | {"splat": about["id"]} for score in scores])
+    return Result({"splats": table_of("splats", [row]), "splat_scores": scored}, [blob])
+
+
+def _warm(cold: Start, earlier: Earlier, photos: list[Photo], seeds: Seeds, budget: int) -> Start:
+    """The old Gaussians, and the new photos' seeds where those are missing. New photos get up to half of the turns."""
+    splat, known = earlier.splat, dict(zip(earlier.views, earlier.splat.log_gains, strict=True))
+    old, new = splat.gaussians.moved(splat.frame_from_own), np.array([photo.shot.name not in known for photo in photos])
+    ranges = KDTree([photo.pose.centre for photo in photos]).query(seeds.points)[0]
+    added = cold.gaussians[new[seeds.owner] & (KDTree(old.means).query(seeds.points)[0] > UNCOVERED * ranges)]
+    kept = np.sort(np.argsort(-old.logits)[: budget - len(added)])
+    gaussians = Gaussians.joined([old[kept], added.of_degree(old.degree)])
+    log_gains = np.array([known.get(photo.shot.name, splat.log_gain_at(photo.pose.centre)) for photo in photos])
+    turns = np.where(new, np.clip((~new).sum() // new.sum(), 1, 3 + len(photos) // 20), 1)
+    steps = max(round(cold.steps * (WARM_STEPS + (1 - WARM_STEPS) * new.mean())), 1)
+    return Start(gaussians, log_gains, turns, steps, COARSE * (1 - new.mean()) + 0.1 * (new.mean() < 0.25))
+
+
+def _scores(splat: Splat, held: list[Photo], options: Options) -> list[Row]:
+    """Nothing is fitted to a held-out photo, not even its exposure."""
+    lpips, scores = None, []
+    if options.lpips:
+        from panorai_graph.compute.splats.lpips import Lpips
+
+        lpips = Lpips(Path(options.lpips))
+    for photo in held:
+        if (truth := photo.colours(options.width)).support.any():
+            picture = splat.render(truth.camera, photo.pose).colour
+            scores.append({"view": photo.shot.name, "psnr": psnr(picture, truth), "ssim": ssim(picture, truth)})
+            scores[-1] |= {"lpips": lpips(picture, truth.values, truth.support)} if lpips else {}
+    return scores

@@ -1,0 +1,99 @@
+"""A stored splat, as stages and queries read it."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from panorai_graph.formats.poses_and_tracks import POSE
+from panorai_graph.geometry.cameras import Camera
+from panorai_graph.geometry.gaussians import Gaussians
+from panorai_graph.geometry.poses import Pose, Similarity, align_poses, rotation_from_quaternion
+from panorai_graph.geometry.sphere import length
+from panorai_graph.geometry.types import Floats
+from panorai_graph.store.blobs import Blob, Blobs
+from panorai_graph.store.snapshot import Row, Snapshot
+
+if TYPE_CHECKING:
+    from panorai_graph.splatting.projection import Cloud
+    from panorai_graph.splatting.rendering import Picture
+
+NEAREST = 2  # photos whose exposures a new pose blends
+
+
+@dataclass(frozen=True)
+class Splat:
+    """Gaussians and cameras have coordinates of their own, near the origin, so that float32 holds them."""
+
+    gaussians: Gaussians
+    frame_from_own: Similarity
+    projection: str
+    pixel_angle: float  # of the finest photo that it learnt from
+    poses: Floats  # (V, 7) of those photos
+    log_gains: Floats  # (V, 3)
+
+    def blob(self) -> Blob:
+        motion = self.frame_from_own
+        placed = {"scale": motion.scale, "rotation": motion.rotation, "shift": motion.shift}
+        seen = {"pixel_angle": self.pixel_angle, "poses": self.poses, "log_gains": self.log_gains}
+        shape = {name: np.asarray(values, np.float32) for name, values in vars(self.gaussians).items()}
+        return Blob.of_arrays(shape | {name: np.asarray(x) for name, x in (placed | seen).items()}, compress=False)
+
+    @classmethod
+    def read(cls, blobs: Blobs, row: Row, now: dict[str, Row]) -> "Splat":
+        """`now` are its frame's rows of `local_poses`. If the frame was registered anew, it follows its views."""
+        arrays = blobs.bundle(row["arrays"])
+        motion = Similarity(float(arrays["scale"]), arrays["rotation"], arrays["shift"])
+        kept = [number for number, name in enumerate(row["views"]) if name in now]
+        if len(kept) > 1:
+            before = Pose.from_rows(arrays["poses"][kept])
+            after = Pose.from_rows(np.array([[now[row["views"][number]][key] for key in POSE] for number in kept]))
+            moved = length(motion.points(before.centre) - after.centre).max() > 1e-6 * motion.scale
+            if moved and np.ptp(before.centre, axis=0).any():
+                motion = align_poses(before, after)
+        gaussians = Gaussians(*(arrays[field.name] for field in fields(Gaussians)))
+        return cls(
+            gaussians, motion, row["projection"], float(arrays["pixel_angle"]), arrays["poses"], arrays["log_gains"]
+        )
+
+    def log_gain_at(self, centre: Floats) -> Floats:
+        """The exposure (3,) at a place in the frame: a photo's own where it stood, and between photos a blend."""
+        if not len(self.poses):
+            return np.zeros(3)
+        distances = length(self.frame_from_own.points(self.poses[:, :3]) - centre) / self.frame_from_own.scale
+        nearest = np.argsort(distances, kind="stable")[:NEAREST]
+        blended: Floats = np.average(self.log_gains[nearest], 0, 1 / (distances[nearest] + 1e-9))
+        return blended
+
+    def render(self, camera: Camera, pose: Pose, log_gain: Floats | None = None) -> "Picture":
+        """`pose` and the ranges are in the frame. What no Gaussian covers has their mean colour."""
+        from panorai_graph.splatting.rendering import render  # loads torch
+
+        gains = np.exp(self.log_gain_at(pose.centre) if log_gain is None else log_gain)
+        options = {"finest": self.pixel_angle, "gains": gains, "background": self._background}
+        picture = render(self._cloud, camera, self.frame_from_own.inverse().poses(pose), self.projection, **options)  # type: ignore[arg-type]
+        return replace(picture, range=picture.range * np.float32(self.frame_from_own.scale))
+
+    @cached_property
+    def _background(self) -> Floats:
+        mean: Floats = np.average(self.gaussians.colours, 0, self.gaussians.opacities + 1e-9)
+        return mean
+
+    @cached_property
+    def _cloud(self) -> "Cloud":
+        import torch
+
+        from panorai_graph.splatting.projection import Cloud
+
+        return Cloud.of(self.gaussians, torch.device("cpu"))
+
+
+def poses_in(snapshot: Snapshot, frame: str | None) -> dict[str, Row]:
+    return snapshot.keyed("FROM local_poses WHERE frame = ?", frame)
+
+
+def site_from_frame(snapshot: Snapshot, frame: str | None) -> Similarity:
+    rows = snapshot.rows(f"SELECT scale, {', '.join(POSE)} FROM frames WHERE id = ?", frame)
+    scale, *pose = rows[0].values() if rows else (1, 0, 0, 0, 1, 0, 0, 0)
+    return Similarity(float(scale), rotation_from_quaternion(np.array(pose[3:], float)), np.array(pose[:3], float))
