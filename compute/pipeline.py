@@ -55,7 +55,7 @@ MODULES = {
     "splat_depth": "splats.follow_stages",
     "cutouts": "splats.follow_stages",
 }
-BY_DEFAULT = ["reduction", "walkways", "cutouts"]  # with all that they need; the others run on request
+BY_DEFAULT = ["reduction", "walkways", "splat_depth", "cutouts"]  # with all that they need; the others run on request
 REPORT = pa.schema({"stage": pa.string(), "units": pa.int64(), "computed": pa.int64(), "seconds": pa.float64()})
 
 

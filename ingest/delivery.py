@@ -15,6 +15,8 @@ from panorai_graph.formats.concepts import Concept, read_concepts
 from panorai_graph.formats.folders import files_in
 from panorai_graph.formats.optics import Optics, read_optics
 from panorai_graph.formats.poses_and_tracks import PoseTable, read_poses, read_tracks
+from panorai_graph.formats.splat_files import read_splat
+from panorai_graph.geometry.gaussians import Gaussians
 from panorai_graph.geometry.types import Array
 from panorai_graph.ingest.assets import read_assets
 from panorai_graph.ingest.sources import Arrival, Intake
@@ -45,6 +47,7 @@ class Request:
     units: str | None = None
     model: Path | None = None
     assets: Path | None = None
+    splat: Path | None = None
     depth_divisor: float | None = None
     z_depth: bool = False
     settings: list[Row] = field(default_factory=list)
@@ -74,6 +77,7 @@ class Delivery:
     boxes: Boxes | None
     examples: list[Row]
     assets: list[Row] | None
+    gaussians: Gaussians | None
     cams: dict[str, SideFile]
     depths: dict[str, SideFile]
     points: dict[str, SideFile]
@@ -111,6 +115,7 @@ def receive(request: Request, staging: Staging, awaited: bool) -> Delivery:
             model=model,
             concepts=concepts,
             assets=read_assets(request.assets, METRES[request.units or "m"]) if request.assets else None,
+            gaussians=read_splat(request.splat) if request.splat else None,
             table=table,
             examples=lesson_rows(request.taught, staging) if request.taught else [],
             boxes=read_boxes(request.anchors) if request.anchors else None,

@@ -14,6 +14,7 @@ from panorai_graph.ingest.assets import record_assets
 from panorai_graph.ingest.delivery import Delivery, Request, receive
 from panorai_graph.ingest.roster import Roster
 from panorai_graph.ingest.side_data import side_rows
+from panorai_graph.ingest.splats import record_splat
 from panorai_graph.ingest.units import set_units
 from panorai_graph.settings import Settings, stored_settings
 from panorai_graph.store.commit import Commit
@@ -62,6 +63,9 @@ def _record(commit: Commit, delivery: Delivery) -> dict[str, tuple[int, int]]:
     counts.pop("origins", None)
     if delivery.assets is not None:
         counts["assets"] = len(delivery.assets), record_assets(commit, delivery.assets)
+    if request.splat and delivery.gaussians:
+        posed = bool(given["poses"])
+        counts["splats"] = 1, record_splat(commit, delivery.staging, request.splat, delivery.gaussians, survey, posed)
     return counts | {"concepts": _set_concepts(commit, delivery, roster, given)}
 
 

@@ -315,7 +315,9 @@ class Splat(Group):
     gaussians: Annotated[int, Field(ge=100, le=10_000_000)] = 150_000
     """The budget of one splat."""
     steps: Annotated[int, Field(ge=0, le=100_000_000)] = 0
-    """Photos shown, one a step. 0 stands for 2,500 and 50 more for each photo."""
+    """Photos shown, one a step. 0 stands for 1,500 and 50 more for each photo."""
+    coarse: Annotated[float, Field(ge=0, le=0.9)] = 0.4
+    """The share of the steps that sees the photos at half their size."""
     projection: Literal["ray", "unscented", "jacobian"] = "ray"
     """`unscented` is 3DGUT and `jacobian` is Fisheye-GS. `ray` is 3DGUT with exact footprints."""
     densify: Literal["mcmc", "clone_split", "none"] = "mcmc"

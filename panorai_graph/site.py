@@ -24,6 +24,9 @@ from panorai_graph.store.verify import verify
 if TYPE_CHECKING:
     import networkx
 
+    from panorai_graph.geometry.gaussians import Gaussians
+    from panorai_graph.splatting.picture import Picture
+
 File = str | PathLike[str]
 Progress = Callable[[str, int, int], None]
 
@@ -82,6 +85,7 @@ class Site:
         anchors: File | None = None,
         taught: File | None = None,
         assets: File | None = None,
+        splat: File | None = None,
         camera: File | None = None,
         units: str | None = None,
         depth_divisor: float | None = None,
@@ -94,7 +98,14 @@ class Site:
         from panorai_graph.settings import setting_rows
 
         files = {"poses": poses, "tracks": tracks, "cams": cams, "depth": depth, "points": points}
-        files |= {"masks": masks, "anchors": anchors, "taught": taught, "model": model, "assets": assets}
+        files |= {
+            "masks": masks,
+            "anchors": anchors,
+            "taught": taught,
+            "model": model,
+            "assets": assets,
+            "splat": splat,
+        }
         request = Request(
             [Path(path) for source in sources for path in ([source] if isinstance(source, str | PathLike) else source)],
             concepts=None if concepts is None else Path(concepts),
@@ -115,7 +126,7 @@ class Site:
         dry_run: bool = False,
         progress: Progress | None = None,
     ) -> pa.Table:
-        """Compute what is stale in these stages (default: `reduction` and `walkways`) and in those they need.
+        """Compute what is stale in these stages (default: all that `map` runs) and in those they need.
 
         `settings`, such as {"features.keypoints": 8000}, are remembered. `progress` is called with the stage, the units
         done and the units to do. Rows: stage, units, computed, seconds.
@@ -269,10 +280,42 @@ class Site:
         )
         return plan(self._snapshot(), request)
 
-    def serve(self, *, host: str = "127.0.0.1", port: int = 8360, token: str | None = None) -> None:
-        """Serve the site's pages until interrupted. Any host but loopback needs a `token`. See docs/browser.md."""
+    def serve(
+        self, *, host: str = "127.0.0.1", port: int = 8360, token: str | None = None, in_3d: bool = False
+    ) -> None:
+        """Serve the site's pages, or its 3-D view, until interrupted. See docs/browser.md.
+
+        Any host but loopback needs a `token`. The 3-D view is for loopback only.
+        """
         # By name, as the front ends are a layer above this one.
-        import_module("panorai_graph.web.server").serve(self, host, port, token)
+        import_module(f"panorai_graph.web.{'viewer' if in_3d else 'server'}").serve(self, host, port, token)
+
+    def render(
+        self,
+        view: str | None = None,
+        *,
+        pose: Sequence[float] | None = None,
+        camera: File | None = None,
+        object: str | None = None,
+        alone: bool = False,
+        width: int | None = None,
+        splat: str | None = None,
+        out: File | None = None,
+    ) -> "Picture":
+        """A splat from a view's pose and camera, or from `pose`, (x, y, z, qw, qx, qy, qz). See docs/splats.md.
+
+        `object` aims at an object, from its best view by default. `out` names a .png or .jpg to write.
+        """
+        from panorai_graph.queries.renderings import Request, render
+
+        lens, file = None if camera is None else str(camera), None if out is None else Path(out)
+        return render(self._snapshot(), Request(view, pose, lens, object, alone, width, splat, file))
+
+    def splat(self, id: str | None = None, *, object: str | None = None) -> "Gaussians":
+        """The Gaussians of a splat, by default the newest survey's, or of one object in it. In site coordinates."""
+        from panorai_graph.queries.splats import gaussians_of
+
+        return gaussians_of(self._snapshot(), id, object)[0]
 
     def near(self, name: str, *, within: float | None = None, limit: int = 10) -> pa.Table:
         """The objects nearest to an object; `within` is in site units."""
@@ -383,15 +426,25 @@ class Site:
         return snapshot.query("SELECT id, data, examples, steps, abs_rel FROM depth_models")
 
     def export(
-        self, what: str, out: File, *, view: str | None = None, source: str | None = None, crs: str | None = None
+        self,
+        what: str,
+        out: File,
+        *,
+        view: str | None = None,
+        source: str | None = None,
+        crs: str | None = None,
+        splat: str | None = None,
+        object: str | None = None,
     ) -> pa.Table:
         """Write a file or a new folder. Rows: file, and a count of what it holds. See docs/exports.md.
 
-        `what` is report, csv, xlsx, geojson, graphml, parquet, crops, depth, cloud, taught, colmap or nerfstudio.
+        `what` is report, csv, xlsx, geojson, graphml, parquet, crops, depth, cloud, splat, taught, colmap or
+        nerfstudio.
         """
         from panorai_graph.queries.exporting import export
 
-        count = export(self._snapshot(), what, Path(out), {"view": view, "source": source, "crs": crs})
+        options = {"view": view, "source": source, "crs": crs, "splat": splat, "object": object}
+        count = export(self._snapshot(), what, Path(out), options)
         return pa.table({"file": [str(out)], "count": [count]})
 
     def verify(self) -> pa.Table:

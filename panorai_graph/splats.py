@@ -1,7 +1,7 @@
 """A stored splat, as stages and queries read it."""
 
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,12 +12,12 @@ from panorai_graph.geometry.gaussians import Gaussians
 from panorai_graph.geometry.poses import Pose, Similarity, align_poses, rotation_from_quaternion
 from panorai_graph.geometry.sphere import length
 from panorai_graph.geometry.types import Floats
+from panorai_graph.splatting.picture import Picture
 from panorai_graph.store.blobs import Blob, Blobs
 from panorai_graph.store.snapshot import Row, Snapshot
 
 if TYPE_CHECKING:
     from panorai_graph.splatting.projection import Cloud
-    from panorai_graph.splatting.rendering import Picture
 
 NEAREST = 2  # photos whose exposures a new pose blends
 
@@ -30,13 +30,19 @@ class Splat:
     frame_from_own: Similarity
     projection: str
     pixel_angle: float  # of the finest photo that it learnt from
-    poses: Floats  # (V, 7) of those photos
+    horizon: float  # Gaussians farther from the origin are the backdrop, which stands for the sky
+    poses: Floats  # (V, 7) of its photos
     log_gains: Floats  # (V, 3)
 
     def blob(self) -> Blob:
         motion = self.frame_from_own
         placed = {"scale": motion.scale, "rotation": motion.rotation, "shift": motion.shift}
-        seen = {"pixel_angle": self.pixel_angle, "poses": self.poses, "log_gains": self.log_gains}
+        seen = {
+            "pixel_angle": self.pixel_angle,
+            "horizon": self.horizon,
+            "poses": self.poses,
+            "log_gains": self.log_gains,
+        }
         shape = {name: np.asarray(values, np.float32) for name, values in vars(self.gaussians).items()}
         return Blob.of_arrays(shape | {name: np.asarray(x) for name, x in (placed | seen).items()}, compress=False)
 
@@ -53,9 +59,8 @@ class Splat:
             if moved and np.ptp(before.centre, axis=0).any():
                 motion = align_poses(before, after)
         gaussians = Gaussians(*(arrays[field.name] for field in fields(Gaussians)))
-        return cls(
-            gaussians, motion, row["projection"], float(arrays["pixel_angle"]), arrays["poses"], arrays["log_gains"]
-        )
+        limits = float(arrays["pixel_angle"]), float(arrays["horizon"])
+        return cls(gaussians, motion, row["projection"], *limits, arrays["poses"], arrays["log_gains"])
 
     def log_gain_at(self, centre: Floats) -> Floats:
         """The exposure (3,) at a place in the frame: a photo's own where it stood, and between photos a blend."""
@@ -66,27 +71,32 @@ class Splat:
         blended: Floats = np.average(self.log_gains[nearest], 0, 1 / (distances[nearest] + 1e-9))
         return blended
 
-    def render(self, camera: Camera, pose: Pose, log_gain: Floats | None = None) -> "Picture":
-        """`pose` and the ranges are in the frame. What no Gaussian covers has their mean colour."""
+    def render(self, camera: Camera, pose: Pose, *, white: bool = False) -> Picture:
+        """`pose` and the ranges are in the frame. What no Gaussian covers has their mean colour, or is `white`.
+
+        The backdrop gives only colour. In a mean range, the little of it that shows through a wall would weigh much.
+        """
         from panorai_graph.splatting.rendering import render  # loads torch
 
-        gains = np.exp(self.log_gain_at(pose.centre) if log_gain is None else log_gain)
-        options = {"finest": self.pixel_angle, "gains": gains, "background": self._background}
-        picture = render(self._cloud, camera, self.frame_from_own.inverse().poses(pose), self.projection, **options)  # type: ignore[arg-type]
+        gains, own = np.exp(self.log_gain_at(pose.centre)), self.frame_from_own.inverse().poses(pose)
+        draw = partial(
+            render, camera=camera, pose=own, projection=self.projection, finest=self.pixel_angle, gains=gains
+        )
+        scene, backdrop = self._clouds
+        behind = np.ones(3) if white else gains * np.average(self.gaussians.colours, 0, self.gaussians.opacities + 1e-9)
+        if len(backdrop.logits):
+            behind = draw(backdrop, behind=behind).colour / np.float32(255)
+        picture = draw(scene, behind=behind)
         return replace(picture, range=picture.range * np.float32(self.frame_from_own.scale))
 
     @cached_property
-    def _background(self) -> Floats:
-        mean: Floats = np.average(self.gaussians.colours, 0, self.gaussians.opacities + 1e-9)
-        return mean
-
-    @cached_property
-    def _cloud(self) -> "Cloud":
+    def _clouds(self) -> "list[Cloud]":
         import torch
 
         from panorai_graph.splatting.projection import Cloud
 
-        return Cloud.of(self.gaussians, torch.device("cpu"))
+        far = length(self.gaussians.means) > self.horizon
+        return [Cloud.of(self.gaussians[part], torch.device("cpu")) for part in (~far, far)]
 
 
 def poses_in(snapshot: Snapshot, frame: str | None) -> dict[str, Row]:

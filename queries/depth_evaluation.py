@@ -23,17 +23,16 @@ REPORT = pa.schema(
 
 
 def evaluate_depth(snapshot: Snapshot) -> pa.Table:
-    """Means over views. A network is not measured on a view that it was trained on."""
+    """Means over views. A network or a splat is not measured on a view that it was trained on."""
     shots, tracks = shots_of(snapshot), tracks_in_view(snapshot, WITHHELD)
     supplied = snapshot.keyed("FROM stored.depths WHERE stage_run IS NULL")
     fitting = tracks_in_view(snapshot) if supplied else {}
-    learnt = set(
-        snapshot.column("SELECT unnest(m.views) FROM depth_models m WHERE id IN (SELECT model FROM stage_runs)")
-    )
+    damo = snapshot.column("SELECT unnest(m.views) FROM depth_models m WHERE id IN (SELECT model FROM stage_runs)")
+    learnt = {"damo": set(damo), "splat": set(snapshot.column("SELECT unnest(s.views) FROM splats s"))}
     found = defaultdict(list)
     for row in snapshot.rows(f"{SCALED.format('depth_layers')} ORDER BY d.source, view"):
         shot, cases = shots[row["view"]], {}
-        if row["source"] == "damo" and shot.name in learnt:
+        if shot.name in learnt.get(row["source"], ()):
             continue
         raster = shot.depth(row)
         if shot.name in supplied:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from panorai_graph.errors import InputError, suggest
-from panorai_graph.queries import clouds, exports, lessons
+from panorai_graph.queries import clouds, exports, lessons, splats
 from panorai_graph.queries.depth import read_depth
 from panorai_graph.queries.outputs import checked_file, whole_file
 from panorai_graph.queries.pages.crops import export_crops
@@ -46,6 +46,7 @@ EXPORTS = {
     "crops": Export(export_crops, ()),
     "depth": Export(_depth, (".png", ".jpg", ".jpeg"), ("view", "source")),
     "cloud": Export(lambda snapshot, out, view: clouds.export_cloud(snapshot, view, out), (".ply",), ("view",)),
+    "splat": Export(splats.export_splat, (".ply",), ("splat", "object")),
     "taught": Export(lessons.export_taught, (".npz",)),
     "colmap": _model("colmap"),
     "nerfstudio": _model("nerfstudio"),

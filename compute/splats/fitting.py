@@ -1,7 +1,7 @@
 """One splat from start to scores: anew from its seeds, or on from the one before."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +11,13 @@ from panorai_graph.compute.networks import device_named
 from panorai_graph.compute.splats.photos import Photo
 from panorai_graph.compute.splats.scoring import psnr, ssim
 from panorai_graph.compute.splats.seeding import Seeds, gaussians_on
-from panorai_graph.compute.splats.training import COARSE, Start, train
+from panorai_graph.compute.splats.training import Start, train
 from panorai_graph.compute.stage import Result, table_of
 from panorai_graph.errors import StageError
 from panorai_graph.geometry.gaussians import Gaussians
 from panorai_graph.geometry.poses import Pose
+from panorai_graph.geometry.sphere import length
+from panorai_graph.geometry.types import Array
 from panorai_graph.settings import Splat as Options
 from panorai_graph.splats import Splat
 from panorai_graph.splatting.blending import FAINT
@@ -23,8 +25,10 @@ from panorai_graph.store.snapshot import Row
 
 log = logging.getLogger(__name__)
 
-FIRST_STEPS, STEPS_A_PHOTO = 2500, 50
+FIRST_STEPS, STEPS_A_PHOTO = 1500, 50
 WARM_STEPS = 0.15  # the share of the steps that a warm start takes, besides the new photos' own share of the rest
+HORIZON = 0.6  # of the distance of the backdrop, whose seeds are the farthest
+WARM_PROGRESS = 0.55  # how far into the schedule it begins, less the new photos' share of that
 UNCOVERED = 0.02  # of the range: a seed with no Gaussian this near is on a new surface
 
 
@@ -39,14 +43,15 @@ def fit(
     about: Row,
     photos: list[Photo],
     held: list[Photo],
-    seeds: Seeds,
+    seeded: dict[str, Array],
     earlier: Earlier | None,
     options: Options,
     checkpoint: Path,
 ) -> Result:
     poses = Pose.stack([photo.pose for photo in photos])
-    steps, first = options.steps or FIRST_STEPS + STEPS_A_PHOTO * len(photos), gaussians_on(seeds, poses.centre)
-    start = Start(first, np.zeros((len(photos), 3)), np.ones(len(photos), int), steps)
+    seeds, log_gains = Seeds(*(seeded[field.name] for field in fields(Seeds))), seeded["log_gains"]
+    steps = options.steps or FIRST_STEPS + STEPS_A_PHOTO * len(photos)
+    start = Start(gaussians_on(seeds, poses.centre, log_gains), log_gains, np.ones(len(photos), int), steps)
     if earlier:
         start = _warm(start, earlier, photos, seeds, options.gaussians)
     log.info(
@@ -59,8 +64,10 @@ def fit(
         checkpoint.unlink(missing_ok=True)
         raise StageError(f"No Gaussian of {about['id']} survived training. Check the photos' masks and poses.")
     finest, motion = min(photo.camera(options.width).pixel_angle for photo in photos), training.frame_from_own
+    own = motion.inverse()
+    horizon = HORIZON * float(length(own.points(seeds.points)).max())
     splat = Splat(
-        gaussians[sound], motion, options.projection, finest, motion.inverse().poses(poses).rows(), training.log_gains
+        gaussians[sound], motion, options.projection, finest, horizon, own.poses(poses).rows(), training.log_gains
     )
     scores, blob = _scores(splat, held, options), splat.blob()
     row = about | {"gaussians": len(splat.gaussians), "projection": options.projection, "arrays": blob.name}
@@ -82,10 +89,11 @@ def _warm(cold: Start, earlier: Earlier, photos: list[Photo], seeds: Seeds, budg
     added = cold.gaussians[new[seeds.owner] & (KDTree(old.means).query(seeds.points)[0] > UNCOVERED * ranges)]
     kept = np.sort(np.argsort(-old.logits)[: budget - len(added)])
     gaussians = Gaussians.joined([old[kept], added.of_degree(old.degree)])
-    log_gains = np.array([known.get(photo.shot.name, splat.log_gain_at(photo.pose.centre)) for photo in photos])
+    log_gains = cold.log_gains - cold.log_gains[~new].mean(0)
+    log_gains[~new] = [known[photo.shot.name] for photo in photos if photo.shot.name in known]
     turns = np.where(new, np.clip((~new).sum() // new.sum(), 1, 3 + len(photos) // 20), 1)
     steps = max(round(cold.steps * (WARM_STEPS + (1 - WARM_STEPS) * new.mean())), 1)
-    return Start(gaussians, log_gains, turns, steps, COARSE * (1 - new.mean()) + 0.1 * (new.mean() < 0.25))
+    return Start(gaussians, log_gains, turns, steps, WARM_PROGRESS * (1 - new.mean()))
 
 
 def _scores(splat: Splat, held: list[Photo], options: Options) -> list[Row]:

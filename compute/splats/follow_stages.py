@@ -1,4 +1,95 @@
-from panorai_graph.compute.stage import Stage
+"""What follows from a splat: `splat_depth`, its range from each view, and `cutouts`, each object's Gaussians."""
 
-SPLAT_DEPTH = Stage("splat_depth", 1, (), lambda *_: [])
-CUTOUTS = Stage("cutouts", 1, (), lambda *_: [])
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
+
+import cv2
+import numpy as np
+from scipy.spatial import KDTree
+
+from panorai_graph.compute.depth.depth_stage import Layer, depth_row
+from panorai_graph.compute.depth.stereo_stage import photo_for_depth
+from panorai_graph.compute.scenes import scenes_of
+from panorai_graph.compute.stage import Job, Result, Stage, Unit, table_of
+from panorai_graph.geometry.poses import Pose
+from panorai_graph.geometry.sphere import length
+from panorai_graph.geometry.types import Floats, Ints
+from panorai_graph.settings import Settings
+from panorai_graph.shots import Shot
+from panorai_graph.splats import Splat, poses_in
+from panorai_graph.store.schema import BOX, FILLED
+from panorai_graph.store.snapshot import Row, Snapshot
+
+STEP = 1.25  # in range among a pixel's neighbours; beyond it, the pixel's own is a blend of two surfaces
+MARGIN = 0.08  # around an object's box, as a share of its diagonal
+SIGHTED = f"""
+    SELECT object, samples, [{", ".join(BOX)}] AS box FROM stored.sightings
+    LEFT JOIN stored.hypothesis_samples USING (hypothesis)
+    WHERE (frame, survey) = (?, ?) AND x NOTNULL ORDER BY object"""
+
+
+def _reader(snapshot: Snapshot, rows: dict[str, Row]) -> Callable[[str], Splat]:
+    return lru_cache(1)(lambda name: Splat.read(snapshot.blobs, rows[name], poses_in(snapshot, rows[name]["frame"])))
+
+
+def _plan_depth(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
+    rows = snapshot.keyed("FROM stored.splats WHERE stage_run NOTNULL")
+    read = _reader(snapshot, rows)
+
+    def prepare(name: str, shot: Shot, pose: Pose) -> Job:
+        return partial(_depth, read(name), shot, pose, settings.stereo.width)
+
+    for scene in scenes_of(snapshot, gated=True) if rows else []:
+        if row := rows.get(scene.name):
+            own, poses = {*row["views"], *row["test_views"]}, scene.poses
+            for number, shot in enumerate(scene.shots):
+                if shot.name in own:
+                    reads, inputs = (
+                        [row["arrays"], shot.reads, scene.rows[number]],
+                        [f"splat:{scene.name}", *shot.inputs],
+                    )
+                    yield Unit(shot.name, reads, inputs, partial(prepare, scene.name, shot, poses[number]))
+
+
+def _depth(splat: Splat, shot: Shot, pose: Pose, width: int) -> Result:
+    photo = photo_for_depth(shot, width)
+    picture, around = splat.render(photo.camera, pose), np.ones((3, 3), np.uint8)
+    smooth = cv2.dilate(picture.range, around) < STEP * cv2.erode(picture.range, around)
+    known = picture.support & photo.support & smooth
+    row, blob = depth_row(shot, photo, Layer("splat", picture.range * known, (FILLED + 0.1) * known))
+    return Result({"splat_depths": table_of("splat_depths", [row])}, [blob])
+
+
+def _plan_cutouts(snapshot: Snapshot, _: Settings) -> Iterator[Unit]:
+    rows = snapshot.keyed("FROM stored.splats")
+    read = _reader(snapshot, rows)
+
+    def prepare(name: str, sighted: list[Row], surfaces: list[str]) -> Job:
+        return partial(_cutouts, name, read(name), sighted, [snapshot.blobs.arrays(b, "points")[0] for b in surfaces])
+
+    for name, row in rows.items():
+        if sighted := snapshot.rows(SIGHTED, *(scene := (row["frame"], row["survey"]))):
+            surfaces = snapshot.column("SELECT arrays FROM stored.surfaces WHERE (frame, survey) = (?, ?)", *scene)
+            inputs = [f"splat:{name}", *(found["object"] for found in sighted)]
+            yield Unit(name, [row["arrays"], sighted, surfaces], inputs, partial(prepare, name, sighted, surfaces))
+
+
+def _cutouts(name: str, splat: Splat, sighted: list[Row], surfaces: list[Floats]) -> Result:
+    """A Gaussian in an object's box is the object's if the surface sample nearest to it is. That leaves the floor."""
+    means, rows = splat.frame_from_own.points(splat.gaussians.means.astype(float)), []
+    sizes = splat.frame_from_own.scale * np.exp(splat.gaussians.log_scales.max(1))
+    index, samples = KDTree(means), KDTree(surfaces[0]) if surfaces and len(surfaces[0]) else None
+    for found in sighted:
+        low, high = np.reshape(found["box"], (2, 3))
+        middle, half = (low + high) / 2, (high - low) / 2 + MARGIN * length(high - low)
+        near: Ints = np.array(index.query_ball_point(middle, half.max(), np.inf, return_sorted=True), int)
+        near = near[(np.abs(means[near] - middle) <= half).all(1) & (sizes[near] < length(half) / 2)]
+        if samples is not None and found["samples"]:
+            near = near[np.isin(samples.query(means[near])[1], found["samples"])]
+        if len(near):
+            rows.append({"splat": name, "object": found["object"], "gaussians": len(near), "members": near})
+    return Result({"splat_objects": table_of("splat_objects", rows)})
+
+
+SPLAT_DEPTH = Stage("splat_depth", 1, (), _plan_depth, parallel=False, borrows=("stereo.width",))
+CUTOUTS = Stage("cutouts", 1, (), _plan_cutouts)

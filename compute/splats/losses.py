@@ -1,4 +1,4 @@
-"""How far a rendering is from its photo, tile by tile. The gradient is written out, as autograd takes thrice as long."""
+"""How far a rendering is from its photo. The gradient is written out, to save passes over the pixels."""
 
 from dataclasses import dataclass
 from typing import Any

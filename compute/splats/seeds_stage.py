@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from panorai_graph.compute.scenes import Scene
 from panorai_graph.compute.splats.blind_stages import blind_depths
 from panorai_graph.compute.splats.photos import Photo, photos_of
-from panorai_graph.compute.splats.seeding import Seeds, from_depth, thinned
+from panorai_graph.compute.splats.seeding import Seeds, exposures, from_depth, thinned
 from panorai_graph.compute.splats.split_stage import splits_of
 from panorai_graph.compute.stage import Job, Result, Stage, Unit, digests, table_of
 from panorai_graph.errors import StageError
@@ -82,7 +82,8 @@ def _seed(scene: Scene, photos: list[Photo], sights: Sights, settings: Settings)
         return Result({})
     far = _backdrop(photos, poses, seeds, min(count // BACKDROP, MOST_BACKDROP))
     seeds = thinned(seeds, poses.centre, max(count - len(far), 1), rng)
-    blob = Blob.of_arrays(vars(Seeds.joined([seeds, far])), compress=False)
+    gains = _exposures(photos, sights) if options.exposure else np.zeros((len(photos), 3))
+    blob = Blob.of_arrays(vars(Seeds.joined([seeds, far])) | {"log_gains": gains}, compress=False)
     row: Row = {"id": scene.name, "frame": scene.frame, "survey": scene.survey, "source": source, "arrays": blob.name}
     row |= {"views": [scene.names[view] for view in np.unique(seeds.owner)], "points": len(seeds) + len(far)}
     row |= {"checked": len(misses), "error_deg": float(np.degrees(np.median(misses))) if len(misses) else None}
@@ -125,6 +126,15 @@ def _of_tracks(photos: list[Photo], sights: Sights, poses: Pose, max_error: floa
     return Seeds(found.points[sights.track[rows]], colours, sights.view[rows], np.ones(len(rows))), found.error[usable]
 
 
+def _exposures(photos: list[Photo], sights: Sights) -> Floats:
+    """Training alone would take long over a whole stop of exposure, and meanwhile explain it with haze."""
+    colours = np.zeros((len(sights.view), 3))
+    for photo, own in zip(photos, split_by(sights.view, len(photos)), strict=True):
+        found, seen = photo.colours(WIDTH // 4).nearest(sights.bearings[own])
+        colours[own] = found * seen[:, None]
+    return exposures(sights.track, sights.view, colours, len(photos))
+
+
 def _backdrop(photos: list[Photo], poses: Pose, seeds: Seeds, count: int) -> Seeds:
     """A sphere around everything, in the colours that a few of the photos show towards it."""
     middle, directions = poses.centre.mean(0), lattice(count)
@@ -145,6 +155,6 @@ def _check(snapshot: Snapshot) -> None:
         )
 
 
-USED = ("gaussians", "fov_deg", "init", "init_views", "init_points", "seed")
+USED = ("gaussians", "fov_deg", "init", "init_views", "init_points", "exposure", "seed")
 BORROWED = ("triangulate.max_error_deg", *(f"splat.{name}" for name in USED))
 SEEDS = Stage("seeds", 1, ("blind_depth",), _plan, check=_check, borrows=BORROWED)

@@ -9,7 +9,6 @@ from pathlib import Path
 from panorai_graph.compute.scenes import Scene
 from panorai_graph.compute.splats.blind_stages import blind_depths
 from panorai_graph.compute.splats.photos import photos_of
-from panorai_graph.compute.splats.seeding import Seeds
 from panorai_graph.compute.splats.split_stage import splits_of
 from panorai_graph.compute.stage import Job, Stage, Unit, content_hash
 from panorai_graph.errors import InputError
@@ -33,7 +32,7 @@ def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
             if set(row["views"]) < set(scene.names):
                 splat = Splat.read(snapshot.blobs, row, poses_in(snapshot, scene.frame))
                 earlier = Earlier(splat, row["views"], row["version"])
-        seeds = Seeds(**snapshot.blobs.bundle(seeded[scene.name]["arrays"]))
+        seeds = snapshot.blobs.bundle(seeded[scene.name]["arrays"])
         key = content_hash([reads, recipe, earlier and earlier.version])
         photos, held = (photos_of(snapshot, part, options.fov_deg) for part in (scene, tests))
         about = {"id": scene.name, "frame": scene.frame, "survey": scene.survey, "recipe": recipe}

@@ -26,11 +26,10 @@ from panorai_graph.splatting.rendering import blend
 log = logging.getLogger(__name__)
 
 SAVE_EVERY_S = 60.0
-MOVE, LAST_MOVE = 6e-4, 2e-5  # learning rates of the means, in ranges: at the first step, and at the last
+MOVE, LAST_MOVE = 1e-3, 2e-5  # learning rates of the means, in ranges: at the first step, and at the last
 RATES = [0.01, 0.002, 0.05, 0.01, 0.0005]  # of scales, turns, opacities, colours and the other harmonics
 LAST_RATES = 0.2  # of those, at the last step
 GAIN_RATE = 0.005
-COARSE = 0.4  # the share of the steps that sees the photos at half their size
 DENSIFY_EVERY, DENSIFY_UNTIL, FULL_AT = 100, 0.8, 0.6  # steps; shares of the steps
 OPACITY_COST, SIZE_COST = 0.01, 0.01
 NOISE = 0.5
@@ -59,6 +58,7 @@ class Training:
         self.model, self.done = Model.of(gaussians, np.maximum(reach / unit, 0.05), device), 0
         self._gains = self.model.state.new_zeros(4, len(photos), 3)  # logs, their two moments, and the steps taken
         self._gains[0] = self._gains.new_tensor(start.log_gains)
+        self._level = self._gains[0].mean(0)
         self._strain = self._gains.new_zeros(2, len(self.model))  # summed gradients by bearing, and their number
         self._spool, self._start, self._options = Spool(folder, photos, unit, options, device), start, options
         self._round, self._random = np.repeat(np.arange(len(photos)), start.turns), torch.Generator(device)
@@ -74,7 +74,7 @@ class Training:
         lap, turn = divmod(self.done, len(self._round))
         view = int(np.random.default_rng([options.seed, lap]).permutation(self._round)[turn])
         self._random.manual_seed(options.seed << 30 | self.done)
-        tiles, target = self._spool.read(view, options.width // 2 if progress < COARSE else options.width)
+        tiles, target = self._spool.read(view, options.width // 2 if progress < options.coarse else options.width)
         target = target.sampled(self._random)
         cloud, log_gain = model.cloud(), self._gains[0, view].clone().requires_grad_()
         gains = log_gain.exp() if options.exposure else None
@@ -101,7 +101,7 @@ class Training:
                     list(self._gains[:3, view]), log_gain.grad, GAIN_RATE * (1 - progress), int(self._gains[3, view, 0])
                 )
                 self._gains[3, view] += 1
-                self._gains[0] -= self._gains[0].mean(0)  # the Gaussians' own colours are those of the mean exposure
+                self._gains[0] += self._level - self._gains[0].mean(0)  # or gains and colours could drift apart
             self.done += 1
             self._densify(progress)
         return loss

@@ -4,7 +4,8 @@ import io
 import logging
 import sys
 
-from panorai_graph.cli import building, placing, reading, reviewing, rounds, serving, surveys  # noqa: F401  (they add their commands to `app`)
+# They add their commands to `app`.
+from panorai_graph.cli import building, placing, reading, reviewing, rounds, serving, splats, surveys  # noqa: F401
 from panorai_graph.cli.options import app
 from panorai_graph.cli.output import Notices, say
 from panorai_graph.errors import PanoraiError

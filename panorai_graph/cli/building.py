@@ -11,7 +11,7 @@ import pyarrow as pa
 import typer
 
 import panorai_graph
-from panorai_graph.cli.options import As, At, SitePath, app, opened
+from panorai_graph.cli.options import As, At, SitePath, app, numbers, opened
 from panorai_graph.cli.output import Format, progress_bars, say, show
 from panorai_graph.cli.reading import OBJECT_COLUMNS
 from panorai_graph.errors import InputError
@@ -44,6 +44,7 @@ def _ingest(
     ] = None,
     taught: Annotated[Path | None, typer.Option(metavar="FILE", help="Concepts that another site exported.")] = None,
     assets: Annotated[Path | None, typer.Option(metavar="FILE", help="The plant's list: tag,type,x,y,z.")] = None,
+    splat: Annotated[Path | None, typer.Option(metavar="FILE", help="Gaussians, as a standard 3DGS .ply.")] = None,
     camera: Annotated[
         str | None,
         typer.Option(
@@ -72,6 +73,7 @@ def _ingest(
             anchors=anchors,
             taught=taught,
             assets=assets,
+            splat=splat,
             camera=camera,
             units=units,
             settings=settings,
@@ -131,7 +133,7 @@ def teach(
     form: As = Format.table,
 ) -> None:
     """Show one example of a concept, and list all such objects."""
-    marks = {"view": view, "box": _numbers(box), "point": _numbers(point), "crops": crops}
+    marks = {"view": view, "box": numbers(box), "point": numbers(point), "crops": crops}
     with progress_bars() as progress:
         found = panorai_graph.open(site).teach(concept, **marks, negative=negative, forget=forget, progress=progress)  # type: ignore[arg-type]
     _list(found, form)
@@ -206,15 +208,6 @@ def _started(path: Path) -> Iterator[panorai_graph.Site]:
     finally:
         if new and site.version == 0:
             shutil.rmtree(site.path)
-
-
-def _numbers(text: str | None) -> list[float] | None:
-    try:
-        return None if text is None else [float(part) for part in text.replace(",", " ").split()]
-    except ValueError as error:
-        raise InputError(
-            f"{text!r} is not a list of pixels. Write numbers with commas between, as in 120,80."
-        ) from error
 
 
 def _settings(changes: list[str] | None) -> dict[str, object]:

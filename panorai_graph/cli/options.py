@@ -7,6 +7,7 @@ import typer
 
 import panorai_graph
 from panorai_graph.cli.output import Format
+from panorai_graph.errors import InputError
 
 app = typer.Typer(
     help=panorai_graph.__doc__,
@@ -24,3 +25,10 @@ As = Annotated[Format, typer.Option("--format", help="How to print rows.")]
 def opened(path: Path, at: int | None) -> panorai_graph.Site:
     site = panorai_graph.open(path)
     return site if at is None else site.at(at)
+
+
+def numbers(text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(part) for part in text.replace(",", " ").split()]
+    except ValueError as error:
+        raise InputError(f"{text!r} is not a list of numbers. Write them with commas between, as in 120,80.") from error

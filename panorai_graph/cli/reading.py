@@ -91,11 +91,13 @@ def export(
     view: Annotated[str | None, typer.Option(metavar="NAME", help="Whose depth, or whose survey.")] = None,
     source: Annotated[str | None, typer.Option(help="One source's own depth, such as damo.")] = None,
     crs: Annotated[str | None, typer.Option(metavar="EPSG:N", help="For geojson: the site's map grid.")] = None,
+    splat: Annotated[str | None, typer.Option(metavar="ID", help="For splat: which one.")] = None,
+    target: Annotated[str | None, typer.Option("--object", metavar="ID", help="For splat: only this object.")] = None,
     at: At = None,
     form: As = Format.table,
 ) -> None:
-    """Write report, csv, xlsx, geojson, graphml, parquet, crops, depth, cloud, taught, colmap or nerfstudio."""
-    show(opened(site, at).export(what, out, view=view, source=source, crs=crs), form)
+    """Write report, csv, xlsx, geojson, graphml, parquet, crops, depth, cloud, splat, taught, colmap or nerfstudio."""
+    show(opened(site, at).export(what, out, view=view, source=source, crs=crs, splat=splat, object=target), form)
 
 
 @app.command()

@@ -15,7 +15,8 @@ def serve(
     token: Annotated[
         str | None, typer.Option(metavar="SECRET", envvar="PANORAI_GRAPH_TOKEN", help="What a visitor must enter.")
     ] = None,
+    in_3d: Annotated[bool, typer.Option("--3d", help="Walk through the splat, stations and boxes instead.")] = False,
     at: At = None,
 ) -> None:
     """Show the plan, the register and the photos in a browser, to review objects and teach concepts."""
-    opened(site, at).serve(host=host, port=port, token=token)
+    opened(site, at).serve(host=host, port=port, token=token, in_3d=in_3d)

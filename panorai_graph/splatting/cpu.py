@@ -170,9 +170,7 @@ def _forward(splats: Floats, starts: Ints, members: Ints, rays: Floats, sums: Fl
 
 
 @kernel
-def _blend(
-    splats: Floats, starts: Ints, members: Ints, rays: Floats, sums: Floats, lane: int, lanes: int
-) -> None:
+def _blend(splats: Floats, starts: Ints, members: Ints, rays: Floats, sums: Floats, lane: int, lanes: int) -> None:
     state = np.empty((SUMS + CHANNELS, PIXELS), np.float32)
     for tile in range(lane, len(rays), lanes):
         _begin(state, rays, tile)

@@ -1,6 +1,5 @@
 """A differentiable picture of Gaussians, on whichever device holds them."""
 
-from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -11,20 +10,13 @@ from torch import Tensor
 
 from panorai_graph.geometry.cameras import Camera
 from panorai_graph.geometry.poses import Pose
-from panorai_graph.geometry.types import Array, Bools, Floats
+from panorai_graph.geometry.types import Floats
+from panorai_graph.splatting.picture import Picture
 from panorai_graph.splatting.projection import Cloud, Projected, project
 from panorai_graph.splatting.tiles import Tiles, tiles_of
 from panorai_graph.splatting.unscented import within_boxes
 
 OPAQUE = 0.5  # the least alpha of a pixel that has a range
-
-
-@dataclass(frozen=True)
-class Picture:
-    colour: Array  # (H, W, 3) uint8 RGB
-    range: Floats  # (H, W), the mean over what the pixel shows
-    alpha: Floats  # (H, W)
-    support: Bools  # (H, W): where the range is valid
 
 
 def rasteriser(device: torch.device) -> ModuleType:
@@ -63,14 +55,18 @@ def render(
     *,
     finest: float = 0,
     gains: Floats | None = None,
-    background: Floats | None = None,
+    behind: Floats | None = None,
 ) -> Picture:
-    """Splats are blurred as for pixels of `finest` radians or more: thinner than they were trained, they leave gaps."""
+    """Splats are blurred as for pixels of `finest` radians or more: thinner than they were trained, they leave gaps.
+
+    `behind` is RGB from 0 to 1, as one colour or one for each pixel.
+    """
     tiles = tiles_of(camera, projection, cloud.means.device)
-    seen = project(cloud, pose, max(camera.pixel_angle, finest), projection, tiles.charted)
+    lit = None if gains is None else cloud.means.new_tensor(gains)
+    seen = project(cloud, pose, max(camera.pixel_angle, finest), projection, tiles.charted, lit)
     sums = tiles.joined(blend(seen, tiles, projection).cpu().numpy())
     colour, alpha = sums[..., :3], sums[..., 4]
-    if background is not None:
-        colour = colour + ((1 - alpha) * camera.support())[..., None] * background.astype(np.float32)
-    colour = np.rint(255 * np.clip(colour if gains is None else colour * gains.astype(np.float32), 0, 1))
-    return Picture(colour.astype(np.uint8), sums[..., 3] / np.maximum(alpha, 1e-6), alpha, alpha >= OPAQUE)
+    if behind is not None:
+        colour = colour + ((1 - alpha) * camera.support())[..., None] * behind.astype(np.float32)
+    colour = np.rint(255 * colour.clip(0, 1)).astype(np.uint8)
+    return Picture(colour, sums[..., 3] / np.maximum(alpha, 1e-6), alpha, alpha >= OPAQUE)

@@ -49,7 +49,7 @@ VIEW = Column("view", TEXT, "The view's name.")
 FRAME = Column("frame", TEXT, "The frame that it stands in.")
 SURVEY = Column("survey", TEXT, "The visit that it belongs to.")
 GRID = Column("camera", TEXT, "The camera of its raster, as JSON.")
-SOURCE = Column("source", TEXT, "`stereo`, `damo`, `monocular`, or `points` when they were supplied.")
+SOURCE = Column("source", TEXT, "`stereo`, `damo`, `monocular`, `splat`, or `points` when they were supplied.")
 RANGES = Column("arrays", TEXT, "`range`, `support` and, unless supplied, `confidence` from 0 to 255.", blob=True)
 
 # What a hypothesis claims. A sighting keeps its own copy, so objects stay whole while a run is between stages.

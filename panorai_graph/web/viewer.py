@@ -12,7 +12,9 @@ from panorai_graph.web.server import announce, is_loopback, listen
 log = logging.getLogger(__name__)
 
 
-def serve(site: Site, host: str, port: int) -> None:
+def serve(site: Site, host: str, port: int, token: str | None = None) -> None:
+    if token is not None:
+        raise InputError("The 3-D view cannot ask for a token. Leave out --token, and unset PANORAI_GRAPH_TOKEN.")
     if not find_spec("viser"):
         raise InputError("`serve --3d` needs viser. In a clone, run: pip install '.[3d]'")
     if not is_loopback(host):

@@ -40,7 +40,7 @@ SPLATS = {
             Column("points", INT, "How many."),
             Column("checked", INT, "Observations of tracks on which its points were reprojected."),
             Column("error_deg", REAL, "The median angle by which they miss those."),
-            Column("arrays", TEXT, "`points`, `colours`, `owner` and `coarseness`.", blob=True),
+            Column("arrays", TEXT, "`points`, `colours`, `owner`, `coarseness` and `log_gains`.", blob=True),
             RUN,
         ],
     ),
@@ -68,6 +68,7 @@ SPLATS = {
         "How well a splat predicts each held-out photo.",
         [SPLAT, Column("view", TEXT, "The held-out photo."), *SCORES, RUN],
     ),
+    "splat_depths": Table("The range that a splat renders for each of its views.", GEOMETRY["depth_layers"].columns),
     "splat_objects": Table(
         "The Gaussians that make up each object.",
         [

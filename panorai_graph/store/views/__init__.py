@@ -87,7 +87,9 @@ VIEWS = {
     "pose_checks": plain("pose_checks"),
     "cams": supplied_first("cams"),
     "depths": supplied_first("depths"),
-    "depth_layers": plain("depth_layers"),
+    "depth_layers": View(
+        TABLES["depth_layers"].meaning, "FROM stored.depth_layers UNION ALL FROM stored.splat_depths", ("depth_layers",)
+    ),
     "depth_models": plain("depth_models"),
     "hypotheses": claims("hypotheses"),
     "hypothesis_views": plain("hypothesis_views"),
