@@ -100,20 +100,11 @@ def against_opensplat(folder, options):
     print(f"{count} Gaussians, {options.side}² pixels, {options.steps} steps")
     print(f"a step: ours {ours:.3f} s with set-up and scoring, OpenSplat {theirs:.3f} s, ratio {theirs / ours:.1f}")
 
-    def score(name, picture):
-        truth = np.asarray(Image.open(photos / name))
-        return round(psnr(picture, Raster(None, truth, np.ones(truth.shape[:2], bool))), 2)
-
-    own = Image.open(folder / "renders" / f"{options.steps // 10 * 10}.png")
-    own.save(folder / "opensplat.png")
-    mine = site.render(held[0], out=folder / "ours.png").colour
-    print(
-        f"PSNR of {held[0]}, each by its own renderer: ours {score(held[0], mine)}, OpenSplat {score(held[0], np.asarray(own))}"
-    )
-    site.ingest(splat=folder / "peer.ply")
-    for splat in site.sql("select id from splats")["id"].to_pylist():
-        scores = [score(name, site.render(name, splat=splat, width=options.side).colour) for name in held]
-        print(f"PSNR of {splat} by our renderer: {scores}, mean {np.mean(scores):.2f}")
+    truth = np.asarray(Image.open(photos / held[0]))
+    pictures = {"ours": site.render(held[0], out=folder / "ours.png").colour}
+    pictures["OpenSplat"] = np.asarray(Image.open(folder / "renders" / f"{options.steps // 10 * 10}.png"))
+    for name, picture in pictures.items():
+        print(f"held-out PSNR, {name}: {psnr(picture, Raster(None, truth, np.ones(truth.shape[:2], bool))):.2f}")
 
 
 def main():

@@ -88,11 +88,14 @@ def run(store: Store, names: Sequence[str], changes: Mapping[str, object], progr
 def preview(snapshot: Snapshot, names: Sequence[str], changes: Mapping[str, object]) -> pa.Table:
     """What a run would compute as things stand. A stage that `waits_for` another may find more to do after it."""
     settings = settings_of(snapshot).changed(changes)
-    rows, pending = [], set()
+    rows: list[Row] = []
+    pending: dict[str, Stage] = {}
     for stage in _with_needs(names):
-        plan, waits = plan_stage(stage, snapshot, settings), [need for need in stage.needs if need in pending]
+        plan = plan_stage(stage, snapshot, settings)
+        waits = [need for need in stage.needs if need in pending]
+        waits += [name for name, other in pending.items() if stage.name in other.then]
         if plan.stale or plan.obsolete or waits:
-            pending.add(stage.name)
+            pending[stage.name] = stage
         counts = {"units": len(plan.units), "computed": len(plan.stale), "seconds": 0.0}
         rows.append({"stage": stage.name, **counts, "waits_for": ", ".join(waits) or None})
     return pa.Table.from_pylist(rows, REPORT.append(pa.field("waits_for", pa.string())))

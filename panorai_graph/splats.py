@@ -11,7 +11,7 @@ from panorai_graph.geometry.cameras import Camera
 from panorai_graph.geometry.gaussians import Gaussians
 from panorai_graph.geometry.poses import Pose, Similarity, align_poses, rotation_from_quaternion
 from panorai_graph.geometry.sphere import length
-from panorai_graph.geometry.types import Floats
+from panorai_graph.geometry.types import Bools, Floats
 from panorai_graph.splatting.picture import Picture
 from panorai_graph.store.blobs import Blob, Blobs
 from panorai_graph.store.snapshot import Row, Snapshot
@@ -55,12 +55,15 @@ class Splat:
         if len(kept) > 1:
             before = Pose.from_rows(arrays["poses"][kept])
             after = Pose.from_rows(np.array([[now[row["views"][number]][key] for key in POSE] for number in kept]))
-            moved = length(motion.points(before.centre) - after.centre).max() > 1e-6 * motion.scale
-            if moved and np.ptp(before.centre, axis=0).any():
-                motion = align_poses(before, after)
+            motion = _following(motion, before, after)
         gaussians = Gaussians(*(arrays[field.name] for field in fields(Gaussians)))
         limits = float(arrays["pixel_angle"]), float(arrays["horizon"])
         return cls(gaussians, motion, row["projection"], *limits, arrays["poses"], arrays["log_gains"])
+
+    @property
+    def backdrop(self) -> Bools:
+        far: Bools = length(self.gaussians.means) > self.horizon
+        return far
 
     def log_gain_at(self, centre: Floats) -> Floats:
         """The exposure (3,) at a place in the frame: a photo's own where it stood, and between photos a blend."""
@@ -95,8 +98,20 @@ class Splat:
 
         from panorai_graph.splatting.projection import Cloud
 
-        far = length(self.gaussians.means) > self.horizon
-        return [Cloud.of(self.gaussians[part], torch.device("cpu")) for part in (~far, far)]
+        return [Cloud.of(self.gaussians[part], torch.device("cpu")) for part in (~self.backdrop, self.backdrop)]
+
+
+def _following(motion: Similarity, before: Pose, after: Pose) -> Similarity:
+    """The similarity that most of the views have moved by. A few corrected poses move nothing."""
+    if np.median(length(motion.points(before.centre) - after.centre)) < 1e-6 * motion.scale:
+        return motion
+    usual = np.arange(len(before))
+    for _ in range(3):
+        if min(np.ptp(poses.centre[usual], axis=0).max() for poses in (before, after)) > 0:
+            motion = align_poses(before[usual], after[usual])
+        misses = length(motion.points(before.centre) - after.centre)
+        usual = np.flatnonzero(misses <= 2 * np.median(misses))
+    return motion
 
 
 def poses_in(snapshot: Snapshot, frame: str | None) -> dict[str, Row]:

@@ -29,6 +29,7 @@ def evaluate_depth(snapshot: Snapshot) -> pa.Table:
     fitting = tracks_in_view(snapshot) if supplied else {}
     damo = snapshot.column("SELECT unnest(m.views) FROM depth_models m WHERE id IN (SELECT model FROM stage_runs)")
     learnt = {"damo": set(damo), "splat": set(snapshot.column("SELECT unnest(s.views) FROM splats s"))}
+    seeded_by_tracks = snapshot.rows("FROM splat_seeds WHERE source = 'tracks'")
     found = defaultdict(list)
     for row in snapshot.rows(f"{SCALED.format('depth_layers')} ORDER BY d.source, view"):
         shot, cases = shots[row["view"]], {}
@@ -40,7 +41,7 @@ def evaluate_depth(snapshot: Snapshot) -> pa.Table:
                 grid_of(raster.camera)
             )
             cases["supplied"] = raster.values, raster.support, np.where(known & raster.camera.support(), truth, np.nan)
-        if shot.name in tracks:
+        if shot.name in tracks and not (row["source"] == "splat" and seeded_by_tracks):
             cases["tracks"] = *raster.nearest(unit(tracks[shot.name])), row["scale"] * length(tracks[shot.name])
         for against, (values, support, truth) in cases.items():
             for scaling in ("none", "median"):

@@ -28,7 +28,9 @@ def find_splat(snapshot: Snapshot, name: str | None, near: Row | None = None) ->
         raise InputError("The site has no splat. `run SITE splat` trains one, and `ingest --splat` imports one.")
     if name is not None and name not in rows:
         raise InputError(f"{name!r} is not a splat. {suggest(name, rows)}")
-    found = list(rows.values()) if name is None else [rows[name]]
+    found = [row for row in rows.values() if name in (None, row["id"]) and (row["space"] or not row["stage_run"])]
+    if not found:
+        raise InputError("The splat's views have since moved to another frame. `run SITE splat` trains it there.")
     if near is None:
         return found[0]
     space = snapshot.mapping("SELECT id, space FROM frames").get(near["frame"])

@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from panorai_graph.compute.depth.depth_stage import Layer, depth_row
 from panorai_graph.compute.depth.stereo_stage import photo_for_depth
 from panorai_graph.compute.scenes import scenes_of
-from panorai_graph.compute.stage import Job, Result, Stage, Unit, table_of
+from panorai_graph.compute.stage import Job, Result, Stage, Unit, content_hash, table_of
 from panorai_graph.geometry.poses import Pose
 from panorai_graph.geometry.sphere import length
 from panorai_graph.geometry.types import Floats, Ints
@@ -42,10 +42,11 @@ def _plan_depth(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
     for scene in scenes_of(snapshot, gated=True) if rows else []:
         if row := rows.get(scene.name):
             own, poses = {*row["views"], *row["test_views"]}, scene.poses
+            placed = content_hash([row["arrays"], scene.rows])  # the splat follows all of its views
             for number, shot in enumerate(scene.shots):
                 if shot.name in own:
                     reads, inputs = (
-                        [row["arrays"], shot.reads, scene.rows[number]],
+                        [placed, shot.reads],
                         [f"splat:{scene.name}", *shot.inputs],
                     )
                     yield Unit(shot.name, reads, inputs, partial(prepare, scene.name, shot, poses[number]))
@@ -65,7 +66,9 @@ def _plan_cutouts(snapshot: Snapshot, _: Settings) -> Iterator[Unit]:
     read = _reader(snapshot, rows)
 
     def prepare(name: str, sighted: list[Row], surfaces: list[str]) -> Job:
-        return partial(_cutouts, name, read(name), sighted, [snapshot.blobs.arrays(b, "points")[0] for b in surfaces])
+        return partial(
+            _cutouts, rows[name], read(name), sighted, [snapshot.blobs.arrays(b, "points")[0] for b in surfaces]
+        )
 
     for name, row in rows.items():
         if sighted := snapshot.rows(SIGHTED, *(scene := (row["frame"], row["survey"]))):
@@ -74,7 +77,7 @@ def _plan_cutouts(snapshot: Snapshot, _: Settings) -> Iterator[Unit]:
             yield Unit(name, [row["arrays"], sighted, surfaces], inputs, partial(prepare, name, sighted, surfaces))
 
 
-def _cutouts(name: str, splat: Splat, sighted: list[Row], surfaces: list[Floats]) -> Result:
+def _cutouts(row: Row, splat: Splat, sighted: list[Row], surfaces: list[Floats]) -> Result:
     """A Gaussian in an object's box is the object's if the surface sample nearest to it is. That leaves the floor."""
     means, rows = splat.frame_from_own.points(splat.gaussians.means.astype(float)), []
     sizes = splat.frame_from_own.scale * np.exp(splat.gaussians.log_scales.max(1))
@@ -87,7 +90,8 @@ def _cutouts(name: str, splat: Splat, sighted: list[Row], surfaces: list[Floats]
         if samples is not None and found["samples"]:
             near = near[np.isin(samples.query(means[near])[1], found["samples"])]
         if len(near):
-            rows.append({"splat": name, "object": found["object"], "gaussians": len(near), "members": near})
+            rows.append({"object": found["object"], "gaussians": len(near), "members": near})
+    rows = [own | {"splat": row["id"], "of_arrays": row["arrays"]} for own in rows]
     return Result({"splat_objects": table_of("splat_objects", rows)})
 
 

@@ -1,6 +1,7 @@
 """Gaussians that are being fitted: a column each, with Adam's moments beside it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -54,17 +55,6 @@ class Model:
 def adam_step(state: list[Tensor], gradient: Tensor, rate: float, count: int) -> None:
     """In place on `state`: the values and their two moments."""
     values, first, second = state
-    options = {"beta1": 0.9, "beta2": 0.999, "lr": rate, "weight_decay": 0.0, "eps": 1e-15}
-    steps = [values.new_tensor(count)]
-    adam(
-        [values],
-        [gradient.contiguous()],
-        [first],
-        [second],
-        [],
-        steps,
-        fused=True,
-        amsgrad=False,
-        maximize=False,
-        **options,
-    )  # type: ignore[arg-type]
+    options: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "lr": rate, "weight_decay": 0.0, "eps": 1e-15}
+    options |= {"fused": True, "amsgrad": False, "maximize": False}
+    adam([values], [gradient.contiguous()], [first], [second], [], [values.new_tensor(count)], **options)

@@ -33,6 +33,7 @@ WIDTH = 1024  # of the photos that seeds are drawn from
 DRAWN = 6  # times as many points as are kept
 BACKDROP, MOST_BACKDROP = 50, 2000  # one seed in so many stands far off, for the sky and all else that has no range
 FAR = 3.0  # times the distance of nearly all other seeds
+HORIZON = 0.6  # of the backdrop's distance; what ends up beyond it is backdrop too
 SEEN = """
     SELECT view, dense_rank() OVER (ORDER BY track) - 1 AS track, bx, "by", bz FROM (
         FROM observations WHERE stage_run = ? AND view IN (SELECT unnest(?::VARCHAR[])) AND bz >= ?
@@ -80,10 +81,13 @@ def _seed(scene: Scene, photos: list[Photo], sights: Sights, settings: Settings)
     if not len(seeds):
         log.warning("%s gets no splat: its photos give neither depth nor tracks to start from.", scene.name)
         return Result({})
-    far = _backdrop(photos, poses, seeds, min(count // BACKDROP, MOST_BACKDROP))
+    middle = poses.centre.mean(0)
+    radius = FAR * max(np.percentile(length(seeds.points - middle), 98), length(poses.centre - middle).max())
+    far = _backdrop(photos, poses, middle + radius * lattice(min(count // BACKDROP, MOST_BACKDROP)))
     seeds = thinned(seeds, poses.centre, max(count - len(far), 1), rng)
     gains = _exposures(photos, sights) if options.exposure else np.zeros((len(photos), 3))
-    blob = Blob.of_arrays(vars(Seeds.joined([seeds, far])) | {"log_gains": gains}, compress=False)
+    arrays = vars(Seeds.joined([seeds, far])) | {"log_gains": gains, "horizon": np.array(HORIZON * radius)}
+    blob = Blob.of_arrays(arrays, compress=False)
     row: Row = {"id": scene.name, "frame": scene.frame, "survey": scene.survey, "source": source, "arrays": blob.name}
     row |= {"views": [scene.names[view] for view in np.unique(seeds.owner)], "points": len(seeds) + len(far)}
     row |= {"checked": len(misses), "error_deg": float(np.degrees(np.median(misses))) if len(misses) else None}
@@ -135,23 +139,21 @@ def _exposures(photos: list[Photo], sights: Sights) -> Floats:
     return exposures(sights.track, sights.view, colours, len(photos))
 
 
-def _backdrop(photos: list[Photo], poses: Pose, seeds: Seeds, count: int) -> Seeds:
+def _backdrop(photos: list[Photo], poses: Pose, points: Floats) -> Seeds:
     """A sphere around everything, in the colours that a few of the photos show towards it."""
-    middle, directions = poses.centre.mean(0), lattice(count)
-    radius = FAR * max(np.percentile(length(seeds.points - middle), 98), length(poses.centre - middle).max())
-    points, sums, owner = middle + radius * directions, np.zeros((count, 4)), np.zeros(count, int)
+    sums, owner = np.zeros((len(points), 4)), np.zeros(len(points), int)
     for view in evenly(len(photos), 8).tolist():
         colours, seen = photos[view].colours(WIDTH // 8).nearest(poses[view].bearings_to(points)[0])
         sums[seen] += np.column_stack([colours[seen], np.ones(seen.sum())])
         owner[seen] = view
     colours = np.rint(sums[:, :3] / np.maximum(sums[:, 3:], 1)).astype(np.uint8)
-    return Seeds(points, colours, owner, np.ones(count))[sums[:, 3] > 0]
+    return Seeds(points, colours, owner, np.ones(len(points)))[sums[:, 3] > 0]
 
 
 def _check(snapshot: Snapshot) -> None:
     if not snapshot.rows("FROM stored.splat_seeds"):
         raise StageError(
-            "No splat can start. It needs two photos that overlap and are not held out, or supplied depth."
+            "No splat can start. It needs two overlapping photos from different places that are not held out."
         )
 
 

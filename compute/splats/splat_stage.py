@@ -1,6 +1,5 @@
 """`splat`: a Gaussian scene for each survey in each frame, scored on the photos that it never saw."""
 
-import logging
 from collections.abc import Iterator
 from functools import partial
 from importlib.util import find_spec
@@ -14,47 +13,56 @@ from panorai_graph.compute.stage import Job, Stage, Unit, content_hash
 from panorai_graph.errors import InputError
 from panorai_graph.settings import Settings
 from panorai_graph.splats import Splat, poses_in
-from panorai_graph.store.snapshot import Snapshot
+from panorai_graph.store.snapshot import Row, Snapshot
 
-log = logging.getLogger(__name__)
+IDLE = {"test_views", "test_share", "lpips", "device", "warm_start"}  # no part of what a splat learns from given photos
+EARLIER = "SELECT s.*, r.version FROM stored.splats s JOIN stored.stage_runs r ON r.id = s.stage_run WHERE s.id = ?"
 
 
 def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
-    options, seeded = settings.splat, snapshot.keyed("FROM stored.splat_seeds")
-    # A warm start is for new photos. After any other change, the result is that of a new start.
-    recipe = content_hash([SPLAT.version, options.model_dump(exclude={"test_views", "test_share", "lpips", "device"})])
-
-    def prepare(scene: Scene, tests: Scene, reads: object) -> Job:
-        from panorai_graph.compute.splats.fitting import Earlier, fit  # loads torch
-
-        earlier = None
-        for row in snapshot.rows(EARLIER, scene.name, recipe) if options.warm_start else []:
-            if set(row["views"]) < set(scene.names):
-                splat = Splat.read(snapshot.blobs, row, poses_in(snapshot, scene.frame))
-                earlier = Earlier(splat, row["views"], row["version"])
-        seeds = snapshot.blobs.bundle(seeded[scene.name]["arrays"])
-        key = content_hash([reads, recipe, earlier and earlier.version])
-        photos, held = (photos_of(snapshot, part, options.fov_deg) for part in (scene, tests))
-        about = {"id": scene.name, "frame": scene.frame, "survey": scene.survey, "recipe": recipe}
-        return partial(
-            fit, about, photos, held, seeds, earlier, options, snapshot.root / "checkpoints" / f"{key}.safetensors"
-        )
-
-    depths = blind_depths(snapshot) if options.depth_weight else {}
+    seeded = snapshot.keyed("FROM stored.splat_seeds")
+    depths = blind_depths(snapshot) if settings.splat.depth_weight else {}
     for scene, tests, _ in splits_of(snapshot):
-        if row := seeded.get(scene.name):
+        if seeds := seeded.get(scene.name):
             maps = [depths[name] for name in scene.names if name in depths]
-            reads = [
-                row["arrays"],
-                maps,
-                [[part.reads, [shot.reads for shot in part.shots]] for part in (scene, tests)],
-            ]
-            inputs = [
-                f"seeds:{scene.name}",
-                *scene.inputs,
-                *(f"run:{row['stage_run']}" for row in maps if row["stage_run"]),
-            ]
-            yield Unit(scene.name, reads, inputs, partial(prepare, scene, tests, reads))
+            basis = content_hash([seeds["arrays"], maps, _reads(scene)])
+            inputs = [f"seeds:{scene.name}", *scene.inputs, *(f"run:{m['stage_run']}" for m in maps if m["stage_run"])]
+            prepare = partial(_prepare, snapshot, settings, scene, tests, seeds["arrays"], basis)
+            yield Unit(scene.name, [basis, _reads(tests)], inputs, prepare)
+
+
+def _reads(scene: Scene) -> object:
+    return [scene.reads, [shot.reads for shot in scene.shots]]
+
+
+def _prepare(snapshot: Snapshot, settings: Settings, scene: Scene, tests: Scene, seeds: str, basis: str) -> Job:
+    from panorai_graph.compute.splats.fitting import Earlier, fit, scored  # loads torch
+
+    options, earlier = settings.splat, None
+    about = {"id": scene.name, "frame": scene.frame, "survey": scene.survey, "basis": basis}
+    about["recipe"] = _recipe(snapshot, settings, scene, set(scene.names))
+    held = photos_of(snapshot, tests, options.fov_deg)
+    for row in snapshot.rows(EARLIER, scene.name) if options.warm_start else []:
+        learnt = set(row["views"])
+        if learnt <= set(scene.names) and row["recipe"] == _recipe(snapshot, settings, scene, learnt):
+            splat = Splat.read(snapshot.blobs, row, poses_in(snapshot, scene.frame))
+            if learnt < set(scene.names):
+                earlier = Earlier(splat, row["views"], row["version"])
+            elif row["basis"] == basis or set(row["test_views"]) < set(tests.names):
+                return partial(scored, row | about, splat, held, options)
+    key = content_hash([basis, about["recipe"], earlier and earlier.version])
+    checkpoint = snapshot.root / "checkpoints" / f"splat-{content_hash(scene.name)}" / f"{key}.safetensors"
+    photos = photos_of(snapshot, scene, options.fov_deg)
+    return partial(fit, about, photos, held, snapshot.blobs.bundle(seeds), earlier, options, checkpoint)
+
+
+def _recipe(snapshot: Snapshot, settings: Settings, scene: Scene, views: set[str]) -> str:
+    """What must be as it was for a splat of these views to be trained on. Poses, lens and mount may be refined."""
+    masks: Row = snapshot.mapping("SELECT name, mask FROM stored.views")
+    shots = {
+        s.name: [s.photo, s.stated_json, masks[s.name], len(s.masks.layers)] for s in scene.shots if s.name in views
+    }
+    return content_hash([SPLAT.version, settings.splat.model_dump(exclude=IDLE), shots])
 
 
 def _admit(_: Snapshot, settings: Settings) -> None:
@@ -72,7 +80,4 @@ def _admit(_: Snapshot, settings: Settings) -> None:
         Lpips(Path(options.lpips))
 
 
-EARLIER = """
-    SELECT s.*, r.version FROM stored.splats s JOIN stored.stage_runs r ON r.id = s.stage_run
-    WHERE s.id = ? AND recipe = ?"""
 SPLAT = Stage("splat", 1, ("seeds",), _plan, parallel=False, then=("splat_depth", "cutouts"), admit=_admit)

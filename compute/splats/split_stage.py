@@ -1,15 +1,18 @@
 """`split`: which photos of a scene its splat learns from, and which are held out to score it."""
 
 import csv
+import logging
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from panorai_graph.compute.scenes import Scene, scenes_of
 from panorai_graph.compute.stage import Result, Stage, Unit, ready, table_of
-from panorai_graph.errors import InputError, StageError, suggest
+from panorai_graph.errors import InputError, StageError, some, suggest
 from panorai_graph.settings import Settings
 from panorai_graph.shots import Shot
 from panorai_graph.store.snapshot import Row, Snapshot
+
+log = logging.getLogger(__name__)
 
 LEAST_PLACES = 2  # to learn from; stereo and tracks need as many
 
@@ -44,15 +47,17 @@ def _named(snapshot: Snapshot, settings: Settings) -> set[str]:
 
 
 def _admit(snapshot: Snapshot, settings: Settings) -> None:
-    _named(snapshot, settings)
+    unsound = snapshot.column("SELECT name FROM views WHERE reason NOTNULL")
+    if unscored := _named(snapshot, settings).intersection(unsound):
+        log.warning("Without a sound pose, and so not scored: %s.", some(sorted(unscored)))
 
 
 def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
     named = _named(snapshot, settings)
-    share = None if named else settings.splat.test_share
     earlier = {(row["frame"], row["survey"], row["share"]): row for row in snapshot.rows("FROM stored.splat_splits")}
     for scene in scenes_of(snapshot, gated=True):
         shots = [shot for shot in scene.shots if shot.photo]
+        share = None if named & set(scene.names) else settings.splat.test_share
         held = named if share is None else _held_out(shots, share, earlier.get((scene.frame, scene.survey, share)))
         if learnt := [shot.name for shot in shots if shot.name not in held]:
             row = {"frame": scene.frame, "survey": scene.survey, "share": share, "views": learnt}

@@ -17,12 +17,14 @@ class Spool:
     def __init__(self, folder: Path, photos: list[Photo], unit: float, options: Splat, device: torch.device) -> None:
         """Ranges come out in multiples of `unit`."""
         self._folder, self._photos, self._unit, self._options, self._device = folder, photos, unit, options, device
+        self._widths: dict[int, int] = {}
 
     def read(self, view: int, width: int) -> tuple[Tiles, Target]:
-        photo, path = self._photos[view], self._folder / f"{view}-{width}.npy"
+        photo, path = self._photos[view], self._folder / f"{view}.npy"
         tiles = tiles_of(photo.camera(width), self._options.projection, self._device)
-        if not path.exists():
+        if self._widths.get(view) != width:
             np.save(path, self._cut(photo, tiles, width))
+            self._widths[view] = width
         planes = torch.from_numpy(np.load(path)).to(self._device)
         weights = planes[3] * torch.tensor(tiles.cut(areas_of(tiles.camera)), device=self._device)
         nearness = planes[4:].view(-1).view(torch.float16).view_as(weights).float() if len(planes) > 4 else None

@@ -1,7 +1,7 @@
 """Fitting Gaussians to photos, one photo a step. It is the same on every device."""
 
 import logging
-import tempfile
+import shutil
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +19,9 @@ from panorai_graph.compute.splats.spool import Spool
 from panorai_graph.geometry.gaussians import Gaussians
 from panorai_graph.geometry.poses import Pose, Similarity
 from panorai_graph.geometry.types import Floats
-from panorai_graph.settings import Splat
+from panorai_graph.settings import Splat as Options
+from panorai_graph.splats import Splat
+from panorai_graph.splatting.blending import FAINT
 from panorai_graph.splatting.projection import project
 from panorai_graph.splatting.rendering import blend
 
@@ -39,6 +41,7 @@ WIDEST = 0.3  # radians of a deviation
 @dataclass(frozen=True)
 class Start:
     gaussians: Gaussians  # in the frame
+    horizon: float  # the distance from the middle of the cameras at which the backdrop begins
     log_gains: Floats  # (V, 3)
     turns: Floats  # (V,) how often each photo comes up in a round, 1 or more
     steps: int
@@ -48,13 +51,14 @@ class Start:
 class Training:
     """It works about the middle of the cameras, in units of the median range, so no frame's unit matters."""
 
-    def __init__(self, photos: list[Photo], start: Start, options: Splat, folder: Path, device: torch.device) -> None:
+    def __init__(self, photos: list[Photo], start: Start, options: Options, folder: Path, device: torch.device) -> None:
         poses = Pose.stack([photo.pose for photo in photos])
         reach = KDTree(poses.centre).query(start.gaussians.means)[0]
         unit, middle = float(np.median(reach)), poses.centre.mean(0)
-        self.frame_from_own = Similarity(unit, np.eye(3), middle)
-        self._poses = self.frame_from_own.inverse().poses(poses)
-        gaussians = start.gaussians.of_degree(options.degree).moved(self.frame_from_own.inverse())
+        self._frame_from_own = Similarity(unit, np.eye(3), middle)
+        self._finest = min(photo.camera(options.width).pixel_angle for photo in photos)
+        self._poses = self._frame_from_own.inverse().poses(poses)
+        gaussians = start.gaussians.of_degree(options.degree).moved(self._frame_from_own.inverse())
         self.model, self.done = Model.of(gaussians, np.maximum(reach / unit, 0.05), device), 0
         self._gains = self.model.state.new_zeros(4, len(photos), 3)  # logs, their two moments, and the steps taken
         self._gains[0] = self._gains.new_tensor(start.log_gains)
@@ -63,9 +67,13 @@ class Training:
         self._spool, self._start, self._options = Spool(folder, photos, unit, options, device), start, options
         self._round, self._random = np.repeat(np.arange(len(photos)), start.turns), torch.Generator(device)
 
-    @property
-    def log_gains(self) -> Floats:
-        return self._gains[0].cpu().numpy()
+    def splat(self) -> Splat:
+        """Without the Gaussians that never show."""
+        gaussians, motion = self.model.cloud().gaussians(), self._frame_from_own
+        sound = np.isfinite(self.model.values.sum(0).cpu().numpy()) & (gaussians.opacities >= FAINT)
+        limits = self._finest, self._start.horizon / motion.scale
+        views = self._poses.rows(), self._gains[0].cpu().numpy()
+        return Splat(gaussians[sound], motion, self._options.projection, *limits, *views)
 
     def step(self) -> torch.Tensor:
         """Its random draws depend on the step's number alone, so a resumed training is the same training."""
@@ -138,17 +146,18 @@ class Training:
             )
 
 
-def train(photos: list[Photo], start: Start, options: Splat, checkpoint: Path, device: torch.device) -> Training:
-    """It goes on from `checkpoint`, and writes that every minute."""
-    with tempfile.TemporaryDirectory(prefix="panorai-graph-") as folder:
-        training, saved = Training(photos, start, options, Path(folder), device), time.monotonic()
-        training.restore(checkpoint)
-        while training.done < start.steps:
-            loss = training.step()
-            if time.monotonic() - saved > SAVE_EVERY_S:
-                training.save(checkpoint)
-                log.info(
-                    "Step %d of %d: loss %.4f, %d Gaussians", training.done, start.steps, loss, len(training.model)
-                )
-                saved = time.monotonic()
-    return training
+def train(photos: list[Photo], start: Start, options: Options, checkpoint: Path, device: torch.device) -> Splat:
+    """It goes on from `checkpoint`, and writes that every minute. It fills and clears the checkpoint's folder."""
+    (folder := checkpoint.parent).mkdir(parents=True, exist_ok=True)
+    for leftover in set(folder.iterdir()) - {checkpoint}:
+        leftover.unlink()
+    training, saved = Training(photos, start, options, folder, device), time.monotonic()
+    training.restore(checkpoint)
+    while training.done < start.steps:
+        loss = training.step()
+        if time.monotonic() - saved > SAVE_EVERY_S:
+            training.save(checkpoint)
+            log.info("Step %d of %d: loss %.4f", training.done, start.steps, loss)
+            saved = time.monotonic()
+    shutil.rmtree(folder)
+    return training.splat()

@@ -1,6 +1,7 @@
 """Gaussians, with the parameters and the spherical harmonics of a standard 3DGS file."""
 
 from dataclasses import dataclass
+from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ class Gaussians:
 
     @property
     def degree(self) -> int:
-        return round(self.harmonics.shape[1] ** 0.5) - 1
+        return isqrt(self.harmonics.shape[1]) - 1
 
     @property
     def opacities(self) -> Floats:
@@ -57,7 +58,7 @@ class Gaussians:
         # Each degree's harmonics turn into one another, so a fit on enough directions is exact.
         sights = unit(np.random.default_rng(0).normal(size=(64, 3)))
         before, after = (
-            np.column_stack([np.full(64, FLAT), *shading(*directions.T, self.degree)])
+            np.column_stack([np.full(64, FLAT), *shading(directions.T, self.degree)])
             for directions in (sights, sights @ motion.rotation.T)
         )
         harmonics = np.linalg.lstsq(after, before)[0].astype(np.float32) @ self.harmonics
@@ -65,8 +66,9 @@ class Gaussians:
         return Gaussians(motion.points(self.means), log_scales, self.quaternions @ product.T, self.logits, harmonics)
 
 
-def shading(x: Any, y: Any, z: Any, degree: int) -> list[Any]:
-    """The real harmonics of degrees 1 to `degree` at unit directions, which may be arrays or tensors."""
+def shading(directions: Any, degree: int) -> list[Any]:
+    """The real harmonics of degrees 1 to `degree` at unit directions (3, N), an array or a tensor."""
+    x, y, z = directions
     terms = [-0.48860251 * y, 0.48860251 * z, -0.48860251 * x] if degree > 0 else []
     if degree > 1:
         xy, zz, apart = x * y, z * z, x * x - y * y

@@ -58,15 +58,16 @@ def backward(splats: Tensor, starts: Tensor, members: Tensor, rays: Tensor, sums
     """The gradient (ROWS, N) of the splats, from `wanted`, that of the sums."""
     with _lanes() as lanes:
         parts = torch.zeros(min(lanes, MOST_LANES), splats.shape[1], LINE).numpy()
-        arrays = (part.numpy() for part in (starts, members, rays, sums, wanted))
-        return torch.from_numpy(_backward(_records(splats.numpy()), *arrays, parts))
+        lists, pixels = (starts.numpy(), members.numpy()), (rays.numpy(), sums.numpy(), wanted.numpy())
+        return torch.from_numpy(_backward(_records(splats.numpy()), *lists, *pixels, parts))
 
 
 @contextmanager
 def _lanes() -> Iterator[int]:
     with _busy:
         threads = torch.get_num_threads()
-        numba.set_num_threads(lanes := min(threads, numba.config.NUMBA_NUM_THREADS))
+        lanes = min(threads, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+        numba.set_num_threads(lanes)
         torch.set_num_threads(threads)  # starting numba's pool resets OpenMP's count
         yield lanes
 

@@ -6,6 +6,7 @@ Gaussian is flattened on the plane that touches the sphere at its own bearing, w
 """
 
 from dataclasses import dataclass
+from math import isqrt
 
 import numpy as np
 import torch
@@ -141,8 +142,8 @@ def _flattened(bearings: Tensor, spread: Tensor, cutoffs: Tensor, charted: bool)
 def _colours(cloud: Cloud, sights: Tensor) -> Tensor:
     colours = 0.5 + FLAT * cloud.base
     if len(cloud.rest):
-        x, y, z = sights.detach()  # a Gaussian should not move for its colour's sake
-        terms = torch.stack(shading(x, y, z, round((len(cloud.rest) + 1) ** 0.5) - 1))
+        # A Gaussian should not move for its colour's sake.
+        terms = torch.stack(shading(sights.detach(), isqrt(len(cloud.rest) + 1) - 1))
         colours = colours + (cloud.rest * terms[:, None]).sum(0)
     return colours.relu()
 
@@ -163,5 +164,5 @@ def _dot(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _mix(weights: Tensor, rows: tuple[Tensor, ...]) -> Tensor:
-    first, second, third = weights
+    first, second, third = weights.unbind()
     return (first * rows[0]).addcmul(second, rows[1]).addcmul(third, rows[2])

@@ -77,9 +77,9 @@ def test_the_projections_gradients_are_those_of_its_values(name, projection):
 
 def test_the_harmonics_are_orthonormal_with_the_signs_of_3dgs_files():
     camera = Panorama(200, 100)
-    terms = np.stack(shading(*camera.grid().reshape(-1, 3).T, 3))
+    terms = np.stack(shading(camera.grid().reshape(-1, 3).T, 3))
     assert np.allclose(terms * camera.solid_angles().ravel() @ terms.T, np.eye(15), atol=2e-3)
-    signs = np.sign(shading(*unit(np.array([0.9, 0.3, 2.0])), 3))
+    signs = np.sign(shading(unit(np.array([0.9, 0.3, 2.0])), 3))
     assert signs.tolist() == [-1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1]  # (-1) to the power of the order
 
 

@@ -110,7 +110,11 @@ VIEWS = {
     "splats": plain("splats"),
     "splat_seeds": plain("splat_seeds"),
     "splat_scores": plain("splat_scores"),
-    "splat_objects": plain("splat_objects"),
+    "splat_objects": View(
+        TABLES["splat_objects"].meaning,
+        "FROM stored.splat_objects SEMI JOIN stored.splats ON (id, arrays) = (splat, of_arrays)",
+        ("splat_objects",),
+    ),
     "folds": plain("folds"),
     "fold_hypotheses": claims("fold_hypotheses"),
     "events": plain("events"),

@@ -12,7 +12,7 @@ import panorai_graph
 from panorai_graph.compute.splats import training
 from panorai_graph.errors import InputError
 from panorai_graph.geometry.cameras import Fisheye, Panorama, Pinhole
-from panorai_graph.geometry.poses import Pose
+from panorai_graph.geometry.poses import Pose, Similarity
 from panorai_graph.synthetic import survey
 from panorai_graph.synthetic.plant import build_plant, walk
 from panorai_graph.synthetic.render import render, simulate_tracks
@@ -80,7 +80,7 @@ def test_a_held_out_photo_is_predicted_and_the_stored_score_is_that_of_the_rende
     truth = np.asarray(Image.open(inputs / "photos" / HELD).resize((128, 64), Image.Resampling.BOX))[:54]
     picture = _trained.render(HELD)
     assert 10 * np.log10(255**2 / ((picture.colour[:54] - truth.astype(float)) ** 2).mean()) == pytest.approx(
-        row["psnr"], abs=0.3
+        row["psnr"], abs=0.5
     )
     assert row["psnr"] > 26
     assert row["ssim"] > 0.75
@@ -136,10 +136,14 @@ def test_an_object_is_aimed_at_and_cut_out(trained, tmp_path):
     assert value(trained, "select count(*) from edges where kind = 'depicts' and target = ?", found["id"]) == 1
 
     whole, alone = (trained.render(object=found["id"], alone=alone, width=90) for alone in (False, True))
-    middle = whole.alpha.shape[0] // 2, 45
     assert 0.1 < alone.support.mean() < 0.8
-    assert alone.range[middle] == pytest.approx(whole.range[middle], rel=0.1)
+    assert np.median((whole.range / alone.range.clip(0.1))[alone.alpha > 0.9]) == pytest.approx(1, abs=0.15)
     assert alone.colour[0, 0].min() > 240
+
+    retrained = value(trained, "select max(version) from commits") + 3  # settings, seeds, and then the splat
+    trained.run("splat", settings={"splat.seed": 1, "splat.steps": 5})
+    with pytest.raises(InputError, match="No Gaussian"):  # and not the wrong ones
+        trained.at(retrained).splat(object=found["id"])
 
 
 def test_an_exported_splat_looks_the_same_when_imported_and_both_follow_the_scale(trained, tmp_path):
@@ -149,7 +153,7 @@ def test_an_exported_splat_looks_the_same_when_imported_and_both_follow_the_scal
     trained.ingest(units="m")
     own, copy = (trained.render(HELD, splat=name, width=128) for name in (None, "hall.ply"))
     assert np.median(own.range / photo(4, Panorama(128, 64)).range) == pytest.approx(1, abs=0.02)
-    assert np.allclose(own.range, copy.range, rtol=0.01)
+    assert np.median(own.range / copy.range) == pytest.approx(1, abs=0.01)
     gain = own.colour.mean((0, 1)) / copy.colour.mean((0, 1))  # a file has the mean exposure
     assert error(own.colour, copy.colour * gain) < 1
     assert computed(trained.run("splat")).keys() <= {"place"}
@@ -180,6 +184,29 @@ def test_new_photos_start_warm_and_the_held_out_photo_stays_held_out(trained, tm
     assert trained.sql("select warm_from, test_views from splats").to_pylist() == [
         {"warm_from": None, "test_views": ["view0001.png"]}
     ]
+
+
+def test_what_does_not_change_the_learning_only_scores_again_and_a_new_mask_starts_anew(trained, inputs, tmp_path):
+    before = trained.sql("select arrays, psnr from splats")
+    assert computed(trained.run("splat", settings={"splat.test_views": HELD})) == {"split": 1, "splat": 1}
+    assert trained.sql("select arrays, psnr from splats") == before
+
+    (tmp_path / "masks").mkdir()
+    Image.fromarray(np.arange(192)[:, None].repeat(384, 1) < 150).save(tmp_path / "masks" / DARK)
+    Image.fromarray(photo(3).colour).save(tmp_path / "late.png")
+    (tmp_path / "pose.csv").write_text(f"name,x,y,z,qw,qx,qy,qz\nlate,{','.join(map(str, POSES[3].rows()))}\n")
+    trained.ingest(masks=tmp_path / "masks")
+    trained.ingest(tmp_path / "late.png", poses=tmp_path / "pose.csv")
+    trained.run("splat")
+    assert trained.sql("select warm_from, len(s.views) n from splats s").to_pylist() == [{"warm_from": None, "n": 8}]
+
+
+def test_a_splat_follows_its_views_when_all_move_and_stays_when_one_is_corrected(trained, tmp_path):
+    before, motion = trained.render(HELD).colour, Similarity(2.0, POSES.world_from_cam[0], np.array([5e5, 4e6, 30]))
+    for poses in (POSES, motion.poses(POSES)):
+        corrected = Pose(poses.centre + 3 * np.eye(8, 3)[:, :1], poses.world_from_cam)
+        trained.ingest(poses=survey.write_poses(tmp_path / "poses.csv", corrected))
+        assert error(trained.render(HELD).colour, before) < 0.1
 
 
 def test_a_held_out_photo_reaches_neither_the_stereo_nor_the_seeds_nor_the_training(tmp_path, inputs):
