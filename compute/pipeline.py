@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -12,6 +14,9 @@ from panorai_graph.errors import InputError, suggest
 from panorai_graph.settings import Settings, setting_rows, stored_settings
 from panorai_graph.store.snapshot import Row, Snapshot
 from panorai_graph.store.store import Store
+
+if TYPE_CHECKING:
+    from panorai_graph.compute.cluster import Cluster
 
 # Each stage's module is imported when the stage is wanted, as some take long to load.
 MODULES = {
@@ -63,17 +68,33 @@ def settings_of(snapshot: Snapshot) -> Settings:
     return stored_settings(snapshot.mapping("SELECT key, value FROM stored.settings"))
 
 
-def run(store: Store, names: Sequence[str], changes: Mapping[str, object], progress: Progress) -> pa.Table:
+def run(
+    store: Store, names: Sequence[str], changes: Mapping[str, object], progress: Progress, scheduler: str | None = None
+) -> pa.Table:
     stages, snapshot = _with_needs(names), store.snapshot()
     for admit in (stage.admit for stage in stages if stage.admit):
         admit(snapshot, settings_of(snapshot).changed(changes))
-    snapshot = _remember(store, changes) if changes else snapshot
+    with _connected(scheduler, store) as cluster:  # first, so that an unfit cluster leaves the site as it was
+        return _run(store, _remember(store, changes) if changes else snapshot, stages, progress, cluster)
+
+
+def _connected(scheduler: str | None, store: Store) -> AbstractContextManager["Cluster | None"]:
+    if scheduler is None:
+        return nullcontext()
+    from panorai_graph.compute.cluster import connect  # loads dask
+
+    return connect(scheduler, store.root)
+
+
+def _run(
+    store: Store, snapshot: Snapshot, stages: list[Stage], progress: Progress, cluster: "Cluster | None"
+) -> pa.Table:
     settings = settings_of(snapshot)
     rows: dict[str, Row] = {stage.name: {"stage": stage.name, "computed": 0, "seconds": 0.0} for stage in stages}
     waiting = list(stages)
     while waiting:
         stage, start, before = waiting.pop(0), time.perf_counter(), snapshot.version
-        plan = run_stage(store, snapshot, stage, settings, progress)
+        plan = run_stage(store, snapshot, stage, settings, progress, cluster)
         snapshot = store.refreshed(snapshot)
         if {"ingest", "teach", "scale"} & store.kinds_between(before, snapshot.version):
             waiting = list(stages)  # later stages rely on the earlier ones having seen the same inputs

@@ -3,10 +3,10 @@
 import os
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import islice
+from typing import TYPE_CHECKING
 
 from threadpoolctl import threadpool_limits
 
@@ -18,7 +18,12 @@ from panorai_graph.store.snapshot import Snapshot
 from panorai_graph.store.store import Store
 from panorai_graph.store.tables import TABLES
 
+if TYPE_CHECKING:
+    from panorai_graph.compute.cluster import Cluster
+
 COMMIT_EVERY_S = 5.0  # the most work that a crash can cost, beyond the units in flight
+TOP_UP_S = 0.5  # how soon a worker that joins gets units
+KEPT = "Finished work is kept; `run` goes on from there."
 
 Progress = Callable[[str, int, int], None]  # stage, units done, units to do
 
@@ -52,11 +57,18 @@ def plan_stage(stage: Stage, snapshot: Snapshot, settings: Settings) -> Plan:
     return Plan(snapshot.version, parameters, units, keys, set(live), stale, sorted(live.keys() - units.keys()))
 
 
-def run_stage(store: Store, snapshot: Snapshot, stage: Stage, settings: Settings, progress: Progress) -> Plan:
+def run_stage(
+    store: Store,
+    snapshot: Snapshot,
+    stage: Stage,
+    settings: Settings,
+    progress: Progress,
+    cluster: "Cluster | None" = None,
+) -> Plan:
     """Compute and commit what is stale in `snapshot`. A result whose inputs another writer has changed is left out."""
     batch = _Batch(store, snapshot, stage, settings)
     try:
-        for count, done in enumerate(_compute(stage, batch.plan, progress), 1):
+        for count, done in enumerate(_compute(stage, batch.plan, progress, cluster), 1):
             batch.add(done)
             progress(stage.name, count, len(batch.plan.stale))
     finally:
@@ -64,10 +76,13 @@ def run_stage(store: Store, snapshot: Snapshot, stage: Stage, settings: Settings
     return batch.plan
 
 
-def _compute(stage: Stage, plan: Plan, progress: Progress) -> Iterator[Done]:
+def _compute(stage: Stage, plan: Plan, progress: Progress, cluster: "Cluster | None") -> Iterator[Done]:
     if not plan.stale:
         return
     progress(stage.name, 0, len(plan.stale))
+    if cluster:
+        yield from _map(executor := cluster.executor(stage), plan, executor.room)
+        return
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     workers = min(cores, len(plan.stale)) if stage.parallel else 1
     if workers == 1:  # on this thread, where Ctrl-C reaches it
@@ -75,21 +90,27 @@ def _compute(stage: Stage, plan: Plan, progress: Progress) -> Iterator[Done]:
         return
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1, "blas"))  # the units fill the cores already
-        yield from _map(stack.enter_context(ThreadPoolExecutor(workers)), plan, 2 * workers)
+        yield from _map(stack.enter_context(ThreadPoolExecutor(workers)), plan, lambda: 2 * workers)
 
 
-def _map(executor: Executor, plan: Plan, in_flight: int) -> Iterator[Done]:
-    """Few units are in flight at a time, so memory does not grow with the site."""
-    waiting = iter(plan.stale)
-    running: set[Future[Done]] = set()
-    while True:
-        running |= {
-            executor.submit(_timed, run, plan.units[run].prepare()) for run in islice(waiting, in_flight - len(running))
-        }
-        if not running:
-            return
-        finished, running = wait(running, return_when=FIRST_COMPLETED)
-        yield from (future.result() for future in sorted(finished, key=lambda future: future.exception() is not None))
+def _map(executor: Executor, plan: Plan, room: Callable[[], int]) -> Iterator[Done]:
+    """Only `room()` units are in flight at a time, so memory does not grow with the site."""
+    waiting = plan.stale[::-1]
+    running: dict[Future[Done], str] = {}
+    try:
+        while waiting or running:
+            while waiting and len(running) < room():
+                run = waiting.pop()
+                running[executor.submit(_timed, run, plan.units[run].prepare())] = run
+            finished = wait(running, TOP_UP_S, FIRST_COMPLETED).done
+            for future in sorted(finished, key=lambda future: future.exception() is not None):
+                run = running.pop(future)
+                if isinstance(error := future.exception(), BrokenExecutor):
+                    raise StageError(f"{run} was not computed. {error} {KEPT}") from error
+                yield future.result()
+    finally:
+        for future in running:
+            future.cancel()
 
 
 def _timed(run: str, job: Job) -> Done:
@@ -99,7 +120,7 @@ def _timed(run: str, job: Job) -> Done:
     except PanoraiError:
         raise
     except Exception as error:
-        raise StageError(f"{run} failed: {error!r}. Finished work is kept; `run` goes on from there.") from error
+        raise StageError(f"{run} failed: {error!r}. {KEPT}") from error
 
 
 class _Batch:

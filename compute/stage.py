@@ -35,7 +35,7 @@ class Result:
         return total.hexdigest()[:32]
 
 
-Job = Callable[[], Result]
+Job = Callable[[], Result]  # it may be pickled and run on another machine, where it can read blobs
 
 
 @dataclass(frozen=True)

@@ -124,19 +124,21 @@ class Site:
         *stages: str | Sequence[str],
         settings: Mapping[str, object] | None = None,
         dry_run: bool = False,
+        scheduler: str | None = None,
         progress: Progress | None = None,
     ) -> pa.Table:
         """Compute what is stale in these stages (default: all that `map` runs) and in those they need.
 
         `settings`, such as {"features.keypoints": 8000}, are remembered. `progress` is called with the stage, the units
-        done and the units to do. Rows: stage, units, computed, seconds.
+        done and the units to do. `scheduler` is the address of a dask cluster to compute on; see docs/cluster.md.
+        Rows: stage, units, computed, seconds.
         """
         from panorai_graph.compute import pipeline
 
         names = [name for stage in stages for name in ([stage] if isinstance(stage, str) else stage)]
         if dry_run:
             return pipeline.preview(self._snapshot(), names, settings or {})
-        return pipeline.run(self._writable(), names, settings or {}, progress or (lambda *_: None))
+        return pipeline.run(self._writable(), names, settings or {}, progress or (lambda *_: None), scheduler)
 
     def map(self, *sources: File | Sequence[File], **options: Any) -> pa.Table:
         """`ingest` with these options, then `run`, then `objects`."""

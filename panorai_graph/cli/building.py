@@ -96,12 +96,13 @@ def run(
     ] = None,
     changes: Set = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count the stale units and change nothing.")] = False,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Compute on this dask cluster.")] = None,
     form: As = Format.table,
 ) -> None:
     """Compute what is stale in these stages and in those they need."""
     with progress_bars() as progress:
         rows = panorai_graph.open(site).run(
-            stages or [], settings=_settings(changes), dry_run=dry_run, progress=progress
+            stages or [], settings=_settings(changes), dry_run=dry_run, scheduler=scheduler, progress=progress
         )
     show(rows, form)
 
