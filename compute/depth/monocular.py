@@ -11,7 +11,7 @@ import torch
 from panorai_graph.compute.depth.aligning import FACES
 from panorai_graph.compute.networks import MEAN, STD, device_named, pretrained, standardised
 from panorai_graph.errors import StageError
-from panorai_graph.formats.models import model_file
+from panorai_graph.formats.models import model_file, require
 from panorai_graph.formats.text import read_text
 from panorai_graph.geometry.rasters import Raster, grid_of
 from panorai_graph.geometry.types import Array
@@ -79,7 +79,7 @@ class Unik3d:
         return {"range": np.where(support, ranges, 0), "support": support}
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=1)  # by revision too: a folder's weights may change
 def load_monocular(model: str, revision: str, device: str) -> OnFaces | Unik3d:
-    """`revision` is only part of the cache key: a folder's weights may change."""
+    require(model, revision)
     return (Unik3d if "unik3d" in Path(model).name.lower() else OnFaces)(model, device)

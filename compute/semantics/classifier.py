@@ -12,6 +12,7 @@ from scipy import ndimage
 
 from panorai_graph.compute.networks import close_seam, pretrained, standardised
 from panorai_graph.errors import StageError
+from panorai_graph.formats.models import require
 from panorai_graph.geometry.cameras import Camera, Panorama
 from panorai_graph.geometry.rasters import Raster, grid_of
 from panorai_graph.geometry.sphere import lon_lat
@@ -47,9 +48,9 @@ class Classifier:
         return logits
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=1)  # by revision too: a folder's weights may change
 def load_classifier(name: str, revision: str) -> Classifier:
-    """`revision` is only part of the cache key: a folder's weights may change."""
+    require(name, revision)
     return Classifier(name)
 
 

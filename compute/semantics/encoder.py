@@ -7,7 +7,7 @@ import torch
 
 from panorai_graph.compute.networks import device_named, pretrained, standardised
 from panorai_graph.errors import StageError
-from panorai_graph.formats.models import fingerprint
+from panorai_graph.formats.models import fingerprint, require
 from panorai_graph.geometry.cameras import Panorama
 from panorai_graph.geometry.rasters import Raster, grid_of
 from panorai_graph.geometry.sphere import lon_lat, unit
@@ -48,9 +48,9 @@ class Encoder:
         return patches
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=1)  # by revision too: a folder's weights may change
 def load_encoder(model: str, revision: str, device: str) -> Encoder:
-    """`revision` is only part of the cache key: a folder's weights may change."""
+    require(model, revision)
     return Encoder(model, device)
 
 

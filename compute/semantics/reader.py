@@ -8,7 +8,7 @@ import torch
 
 from panorai_graph.compute.networks import device_named, pretrained, standardised
 from panorai_graph.errors import StageError
-from panorai_graph.formats.models import model_file
+from panorai_graph.formats.models import model_file, require
 from panorai_graph.geometry.sphere import unit
 from panorai_graph.geometry.types import Array, Bools, Floats
 
@@ -53,7 +53,7 @@ class Reader:
         return np.array([self._read[phrase] for phrase in phrases])
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=1)  # by revision too: a folder's weights may change
 def load_reader(model: str, revision: str, device: str) -> Reader:
-    """`revision` is only part of the cache key: a folder's weights may change."""
+    require(model, revision)
     return Reader(model, device)

@@ -7,6 +7,7 @@ from torch.nn import functional
 
 from panorai_graph.compute.networks import device_named, pretrained, standardised
 from panorai_graph.errors import StageError
+from panorai_graph.formats.models import require
 from panorai_graph.geometry.groups import evenly
 from panorai_graph.geometry.types import Array, Bools, Ints
 
@@ -42,7 +43,7 @@ class Segmenter:
         return support & masks[best], float(scores[best])
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=1)  # by revision too: a folder's weights may change
 def load_segmenter(model: str, revision: str, side: int, device: str) -> Segmenter:
-    """`revision` is only part of the cache key: a folder's weights may change."""
+    require(model, revision)
     return Segmenter(model, side, device)

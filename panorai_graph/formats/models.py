@@ -43,6 +43,12 @@ def revision(model: str) -> str:
     return f"{Path(model).name}@{fingerprint(model)}"
 
 
+def require(model: str, planned: str) -> None:
+    """Results are filed under the planned revision, and a worker's copy of the model may be another."""
+    if (found := revision(model)) != planned:
+        raise StageError(f"The run was planned with {planned}, and found {found}. Give every machine the same model.")
+
+
 def fingerprint(model: str) -> str:
     """The same for the same weights, from the hub or from a folder."""
     return file_hash(model_file(model, "model.safetensors"))

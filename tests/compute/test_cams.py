@@ -5,7 +5,7 @@ import transformers
 from helpers import computed, value
 
 from panorai_graph import StageError
-from panorai_graph.compute.semantics.classifier import GRID, Classifier, class_scores
+from panorai_graph.compute.semantics.classifier import GRID, Classifier, class_scores, load_classifier
 from panorai_graph.formats.photos import load_photo
 from panorai_graph.geometry.cameras import Panorama
 from panorai_graph.geometry.rasters import Raster
@@ -42,6 +42,11 @@ def test_cams_come_from_a_model_folder_and_yield_to_supplied_ones(site, photos, 
         False,
         True,
     ]
+
+
+def test_another_revision_of_a_model_than_the_planned_one_is_refused(tiny_model):
+    with pytest.raises(StageError, match="Give every machine the same model"):
+        load_classifier(str(tiny_model), f"{tiny_model.name}@older")
 
 
 def test_a_model_that_is_not_there_is_a_clear_error(site, photos, tmp_path):
