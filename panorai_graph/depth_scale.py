@@ -12,6 +12,7 @@ from panorai_graph.geometry.groups import evenly
 from panorai_graph.geometry.rasters import Raster
 from panorai_graph.geometry.types import Floats
 from panorai_graph.shots import range_ratio, tracks_in_view
+from panorai_graph.store.blobs import opened_bundle
 from panorai_graph.store.snapshot import Row, Snapshot
 
 TOLERANCE = 1.12  # well short of 5000 / 4000, the closest pair of divisors in use
@@ -28,7 +29,7 @@ def check_scale(snapshot: Snapshot, depths: list[tuple[Row, Path]]) -> None:
     tracks, tilts = tracks_in_view(snapshot), []
     ratios: dict[str, dict[str, float]] = {"m": {}, "": {}, "frame": {}}
     for row, path in (depths[k] for k in evenly(len(depths), SAMPLE) if depths[k][0]["view"] in tracks):
-        with np.load(path) as arrays:
+        with opened_bundle(path) as arrays:
             raster, unit = (
                 Raster(camera_from_json(row["camera"]), arrays["range"], arrays["support"]),
                 arrays.get("unit", ""),

@@ -15,7 +15,9 @@ from panorai_graph.queries.depth import Depth as Depth
 from panorai_graph.queries.depth import read_depth
 from panorai_graph.queries.outputs import checked_file
 from panorai_graph.queries.register import Mask
+from panorai_graph.store.compaction import compact
 from panorai_graph.store.guard import run_query
+from panorai_graph.store.repair import drop_damaged
 from panorai_graph.store.schema import FIXED, REBUILT
 from panorai_graph.store.snapshot import Snapshot
 from panorai_graph.store.store import Store
@@ -449,9 +451,21 @@ class Site:
         count = export(self._snapshot(), what, Path(out), options)
         return pa.table({"file": [str(out)], "count": [count]})
 
-    def verify(self) -> pa.Table:
-        """Rows (file, problem) for each missing or altered file; none when the site is sound."""
+    def verify(self, *, repair: bool = False) -> pa.Table:
+        """Rows (file, problem, kind, holds, fix) for each missing or altered file; none when the site is sound.
+
+        `repair` first drops the damaged results of stages, for `run` to compute again. See docs/faults.md.
+        """
+        if repair:
+            drop_damaged(self._writable().root)
         return verify(self.path)
+
+    def compact(self, *, drop_before: int | None = None) -> pa.Table:
+        """Merge table files and remove what nothing needs. Rows (item, files, bytes) of what was freed.
+
+        Every version stays, unless `drop_before` names the oldest one to keep. See docs/faults.md.
+        """
+        return compact(self._writable().root, drop_before)
 
     def _snapshot(self) -> Snapshot:
         return self._store.snapshot(self._version)

@@ -160,13 +160,3 @@ def diff(
 def lineage(site: SitePath, node: str, at: At = None, form: As = Format.table) -> None:
     """Trace a node back to its stage runs, models and photos."""
     show(opened(site, at).lineage(node), form, ["depth", "kind", "node", "via"])
-
-
-@app.command()
-def verify(site: SitePath, form: As = Format.table) -> None:
-    """Check every file against its hash. Exit status 1 means damage."""
-    problems = opened(site, None).verify()
-    if len(problems) or form is not Format.table:
-        show(problems, form)
-    say(f"{len(problems)} files are damaged." if len(problems) else "The site is sound.")
-    raise typer.Exit(1 if len(problems) else 0)

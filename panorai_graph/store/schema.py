@@ -39,6 +39,10 @@ class Table:
         return pa.schema([(name, column.type) for column in self.columns for name in column.names.split()])
 
     @cached_property
+    def blobs(self) -> list[str]:
+        return [column.names for column in self.columns if column.blob]
+
+    @cached_property
     def on_disk(self) -> pa.Schema:
         return self.arrow.append(pa.field("_key", TEXT)).append(pa.field("_from", INT))
 

@@ -3,6 +3,8 @@
 import re
 import tempfile
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,9 +12,9 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from panorai_graph.errors import SiteError
 from panorai_graph.store import catalog
-from panorai_graph.store.blobs import Blobs
+from panorai_graph.store.blobs import Blobs, damaged, problem_of
+from panorai_graph.store.presence import Presence
 from panorai_graph.store.schema import FLAG, INT, REAL, TEXT
 from panorai_graph.store.tables import TABLES
 from panorai_graph.store.views import VIEWS
@@ -21,6 +23,7 @@ Row = dict[str, Any]
 
 RELATION = re.compile(r'(?:\b(stored|history)"?\s*\.\s*"?)?(\w+)')
 CATALOG_WORDS = re.compile(r"\b(show|information_schema|duckdb_\w+)\b", re.IGNORECASE)
+MISTAKES = duckdb.ParserException, duckdb.PermissionException, duckdb.InterruptException  # never from damage
 SQL_TYPES = {
     TEXT: "VARCHAR",
     INT: "BIGINT",
@@ -44,8 +47,12 @@ def sql_type(arrow: pa.DataType) -> str:
 class Snapshot:
     """Public tables are in `main`, live stored rows in `stored`, and all rows with `_from` and `_to` in `history`."""
 
-    def __init__(self, root: Path, version: int, files: list[catalog.File]) -> None:
-        self.root, self.version = root, version
+    def __init__(self, root: Path, version: int, files: list[catalog.File] | None = None) -> None:
+        """Whoever lists the `files` must be `present` or hold the write lock, or `compact` may remove one meanwhile."""
+        self.root, self.version, self._presence = root, version, Presence(root)
+        if files is None:
+            with catalog.transaction(root) as book:
+                files = book.files_at(version)
         self.blobs = Blobs(root / "blobs")
         self._files = [file for file in files if file.first_version <= version]
         self._defined: set[tuple[str, str]] = set()
@@ -53,19 +60,16 @@ class Snapshot:
 
     def query(self, sql: str, *parameters: object) -> pa.Table:
         """Run the package's own SQL. A user's goes through `guard.run_query`."""
-        try:
+        with self._naming_damage():
             # Defining a view reads its files' footers, so only those that the query may name are defined.
             self._define_names_in(" ".join(VIEWS) if CATALOG_WORDS.search(sql) else sql)
             return self.db.sql(sql, params=list(parameters) or None).to_arrow_table()
-        except duckdb.Error as error:
-            if str(self.root / "tables") in str(error) and not isinstance(error, duckdb.PermissionException):
-                raise SiteError(f"{self.root} is damaged; `verify` lists how. {error}") from error
-            raise
 
     def batches(self, sql: str, *parameters: object) -> pa.RecordBatchReader:
         """`query`, for results that may not fit in memory. No other query may run until it is read."""
-        self._define_names_in(sql)
-        return self.db.sql(sql, params=list(parameters) or None).to_arrow_reader()
+        with self._naming_damage():
+            self._define_names_in(sql)
+            return self.db.sql(sql, params=list(parameters) or None).to_arrow_reader()
 
     def recall(self, sql: str, *parameters: object) -> pa.Table:
         """`query`, remembered. A version never changes, and stages plan with many of the same questions."""
@@ -106,6 +110,20 @@ class Snapshot:
             CREATE SCHEMA stored;
             CREATE SCHEMA history""")
         return db
+
+    @contextmanager
+    def _naming_damage(self) -> Iterator[None]:
+        """Damage shows as almost any error, often without the file's name, so the hashes decide."""
+        try:
+            yield
+        except (duckdb.Error, OSError, ValueError) as error:
+            read = {"tombstones", *(name for schema, name in self._defined if schema)}
+            for file in [] if isinstance(error, MISTAKES) else self._files:
+                if file.table in read and (
+                    problem := problem_of(path := self.root / "tables" / file.name, file.sha256)
+                ):
+                    raise damaged(path, problem) from error
+            raise
 
     def _define_names_in(self, sql: str) -> None:
         for schema, name in dict.fromkeys(RELATION.findall(sql.lower())):

@@ -8,7 +8,8 @@ from pathlib import Path
 from panorai_graph.errors import InputError, SiteError
 from panorai_graph.store import catalog
 from panorai_graph.store.blobs import Blobs
-from panorai_graph.store.commit import Commit, Staging
+from panorai_graph.store.commit import STAGING, Commit, Staging
+from panorai_graph.store.presence import present
 from panorai_graph.store.snapshot import Snapshot
 
 
@@ -18,11 +19,12 @@ class Store:
         if not (self.root / catalog.NAME).is_file():
             if not create:
                 raise SiteError(f"{root} is not a site. Check the path, or start one with `map` or `ingest`.")
-            if root.exists() and (root.is_file() or any(root.iterdir())):
+            if root.exists() and (root.is_file() or any(catalog.NAME not in path.name for path in root.iterdir())):
                 raise SiteError(
                     f"{root} exists and is not a site. Name a new folder; the site comes before the photos."
                 )
             self.root.mkdir(parents=True, exist_ok=True)
+        if create and not (self.root / "tables").exists():
             catalog.create(self.root)
         self.head()  # refuses another format at once
 
@@ -31,11 +33,12 @@ class Store:
             return book.head()
 
     def snapshot(self, version: int | None = None) -> Snapshot:
-        with catalog.transaction(self.root) as book:
+        with present(self.root), catalog.transaction(self.root) as book:
             head = book.head()
-            if version is not None and not 0 <= version <= head:
+            version = head if version is None else version
+            if not 0 <= version <= head:
                 raise InputError(f"{self.root} has no version {version}; the newest is {head}. `history` lists them.")
-            return Snapshot(self.root, head if version is None else version, book.files())
+            return Snapshot(self.root, version, book.files_at(version))
 
     def kinds_between(self, after: int, upto: int) -> set[str]:
         with catalog.transaction(self.root) as book:
@@ -47,7 +50,7 @@ class Store:
 
     @contextmanager
     def staging(self) -> Iterator[Staging]:
-        with tempfile.TemporaryDirectory(prefix="staging-", dir=self.root) as folder:
+        with present(self.root), tempfile.TemporaryDirectory(prefix=STAGING, dir=self.root) as folder:
             yield Staging(Path(folder), Blobs(self.root / "blobs"))
 
     @contextmanager

@@ -14,7 +14,6 @@ from panorai_graph.queries.pages.backdrop import cloud_of
 from panorai_graph.queries.pages.inventory import Inventory
 from panorai_graph.queries.pages.sheets import Sheet, sheets_of
 from panorai_graph.site import Site
-from panorai_graph.store import catalog
 from panorai_graph.store.snapshot import Row, Snapshot
 from panorai_graph.store.store import Store
 
@@ -23,16 +22,11 @@ UNTOUCHED = "views", "surveys", "frames", "shots", "_clouds"  # by a review, and
 CROPS = 12  # of each verdict
 
 
-def files_of(root: Path) -> list[catalog.File]:
-    with catalog.transaction(root) as book:
-        return book.files()
-
-
 class Shared(Snapshot):
     """A DuckDB connection serves one thread at a time."""
 
     def __init__(self, root: Path, version: int) -> None:
-        super().__init__(root, version, files_of(root))
+        super().__init__(root, version)
         self._turn = threading.RLock()
 
     def query(self, sql: str, *parameters: object) -> pa.Table:

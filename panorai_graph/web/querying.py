@@ -12,7 +12,6 @@ from panorai_graph.errors import QueryError
 from panorai_graph.store.guard import run_query
 from panorai_graph.store.snapshot import Snapshot
 from panorai_graph.store.views import VIEWS
-from panorai_graph.web.editions import files_of
 from panorai_graph.web.visit import Visiting
 
 router = APIRouter()
@@ -38,7 +37,7 @@ def box(visit: Visiting) -> Response:
 @router.post("/sql")
 def answer(visit: Visiting, query: Annotated[str, Body(embed=True)]) -> Response:
     # A connection of its own, so that no page waits for it and an interrupt stops nothing else.
-    snapshot = Capped(visit.site.path, visit.edition.site.version, files_of(visit.site.path))
+    snapshot = Capped(visit.site.path, visit.edition.site.version)
     db, started, done = snapshot.db, time.monotonic(), threading.Event()
 
     def watch() -> None:
