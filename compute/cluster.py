@@ -11,7 +11,7 @@ import tempfile
 import time
 import uuid
 from collections.abc import Awaitable, Callable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -66,10 +66,13 @@ def connect(address: str, root: Path) -> Iterator["Cluster"]:
         raise InputError(f"{address!r} is not a scheduler's address. Write tcp://HOST:PORT or tls://HOST:PORT.")
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
         try:
+            with ThreadPoolExecutor(1) as aside:  # a notebook's own thread has an event loop already
+                aside.submit(asyncio.run, _knock(address)).result()
             client = distributed.Client(address, timeout=CONNECT_S, set_as_default=False)  # type: ignore[no-untyped-call]
         except (OSError, ValueError, TypeError, RuntimeError, ImportError) as error:
+            cause = str(error.__cause__ or error) or "no answer"
             raise InputError(
-                f"No dask scheduler can be reached at {address} ({error}). Check the address, and any certificates."
+                f"No dask scheduler can be reached at {address} ({cause}). Check the address, and any certificates."
             ) from error
         cluster = Cluster(client, address, root)
         try:
@@ -77,8 +80,27 @@ def connect(address: str, root: Path) -> Iterator["Cluster"]:
             yield cluster
         finally:
             cluster.call(cluster.stop).result()
-            with suppress(TimeoutError):  # the scheduler drops a silent client's tasks by itself
-                client.close()  # type: ignore[no-untyped-call]
+            _close(client)
+
+
+async def _knock(address: str) -> None:
+    """dask's client would wait for ever on a port that accepts and stays silent, and lingers after other failures."""
+    dialling: Any = distributed
+    async with dialling.rpc(address, connection_args=dialling.Security().get_connection_args("client")) as peer:
+        kind = (await asyncio.wait_for(peer.identity(), CONNECT_S))["type"]
+    if kind != "Scheduler":
+        raise ValueError(f"that is a {kind}")
+
+
+def _close(client: Any) -> None:
+    """Quietly: a client that has lost its scheduler logs tracebacks here, and the run reports that loss itself."""
+    noisy = logging.getLogger("distributed.client")
+    was, noisy.disabled = noisy.disabled, True
+    try:
+        with suppress(TimeoutError):  # the scheduler drops a silent client's tasks by itself
+            client.close()
+    finally:
+        noisy.disabled = was
 
 
 class Cluster:

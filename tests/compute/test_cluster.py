@@ -212,12 +212,15 @@ def test_a_scheduler_that_dies_ends_the_run(dask, site, monkeypatch):
     assert kept(site) == {"a": 1}
 
 
-def test_an_address_without_a_scheduler_changes_nothing(site, monkeypatch):
+@pytest.mark.parametrize("listening", [False, True])
+def test_an_address_without_a_scheduler_changes_nothing(site, monkeypatch, listening):
     monkeypatch.setattr(cluster, "CONNECT_S", 0.1)
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        if listening:
+            silent.listen()
         with pytest.raises(InputError, match="No dask scheduler can be reached"):
-            site.run("features", settings=CHANGE, scheduler=f"tcp://127.0.0.1:{closed.getsockname()[1]}")
+            site.run("features", settings=CHANGE, scheduler=f"tcp://127.0.0.1:{silent.getsockname()[1]}")
     with pytest.raises(InputError, match="is not a scheduler's address"):
         site.run("features", settings=CHANGE, scheduler="")
     assert site.version == 0
