@@ -94,7 +94,7 @@ def _word(phrases: list[str], revision: str, options: Crops) -> Result:
 
 
 CROPS = Stage("crops", 1, ("groups",), partial(_plan_every, 1), parallel=False)
-WORDING = Stage("wording", 1, ("crops",), _plan_wording, parallel=False)
+WORDING = Stage("wording", 2, ("crops",), _plan_wording, parallel=False)
 VERIFICATION = Stage("verification", 1, ("wording",), partial(_plan_likely, 1), parallel=False)
 # When a group's first view is held out, its second must decide instead whether the third is read.
 SPARE_CROPS = Stage("spare_crops", 1, ("verification",), partial(_plan_every, 2), parallel=False)

@@ -29,7 +29,6 @@ class Reader:
         )
         self._words.enable_truncation(length)
         self._words.enable_padding(length=length, pad_id=pad)
-        self._read: dict[str, Floats] = {}
 
     def see(self, pictures: Array, support: Bools) -> Floats:
         """Unit embeddings of RGB crops (N, side, side, 3)."""
@@ -41,16 +40,15 @@ class Reader:
         return unit(torch.cat(found).cpu().numpy())
 
     def read(self, phrases: list[str]) -> Floats:
-        """Unit embeddings of things, each put as a photo's caption."""
-        if new := [phrase for phrase in phrases if phrase not in self._read]:
-            tokens = torch.tensor([self._words.encode(f"a photo of a {phrase}.").ids for phrase in new])
-            with torch.inference_mode():
-                found = [
-                    self._network.text_model(batch).pooler_output
-                    for batch in torch.split(tokens.to(self._network.device), 2 * BATCH)
-                ]
-            self._read |= dict(zip(new, unit(torch.cat(found).cpu().numpy()), strict=True))
-        return np.array([self._read[phrase] for phrase in phrases])
+        """Unit embeddings of things, each put as a photo's caption.
+
+        None is remembered: rounding depends on the batch, and a unit's result must not depend on those before it.
+        """
+        tokens = torch.tensor([self._words.encode(f"a photo of a {phrase}.").ids for phrase in phrases])
+        with torch.inference_mode():
+            batches = torch.split(tokens.to(self._network.device), 2 * BATCH)
+            found = [self._network.text_model(batch).pooler_output for batch in batches]
+        return unit(torch.cat(found).cpu().numpy())
 
 
 @lru_cache(maxsize=1)  # by revision too: a folder's weights may change
