@@ -1,6 +1,6 @@
 """The two tables of the fisheye splatting paper, on a rendered plant and on the flat as 200° fisheyes.
 
-python benchmarks/splats_paper.py [--width 512] [--gaussians 40000] [--steps 1000] [--seed 0] [--lpips FILE]
+python benchmarks/splats_paper.py [--width 512] [--gaussians 40000] [--steps 1000] [--seed 0] [--lpips FILE] [--scene S]
 """
 
 import argparse
@@ -43,6 +43,9 @@ def flat_site(folder):
     return site
 
 
+SCENES = {"plant": plant_site, "flat": flat_site}
+
+
 def central(site, views, width):
     """PSNR and SSIM on the central 120° of the held-out photos."""
     shots, scores = shots_of(Store(site.path).snapshot()), []
@@ -69,11 +72,14 @@ def main():
     parser = argparse.ArgumentParser()
     for name, default in {"width": 512, "gaussians": 40_000, "steps": 1000, "seed": 0, "lpips": ""}.items():
         parser.add_argument(f"--{name}", type=type(default), default=default)
+    parser.add_argument("--scene", choices=SCENES, help="Default: both.")
+    options = vars(parser.parse_args())
+    only = options.pop("scene")
     # The paper has no loss on depth.
-    common = vars(parser.parse_args()) | {"depth_weight": 0, "init": "tracks", "init_views": 0, "init_points": 0}
+    common = options | {"depth_weight": 0, "init": "tracks", "init_views": 0, "init_points": 0}
     with tempfile.TemporaryDirectory() as folder:
-        for scene, make in (("plant", plant_site), ("flat", flat_site)):
-            site = make(Path(folder))
+        for scene in [only] if only else SCENES:
+            site = SCENES[scene](Path(folder))
             for arm, settings in ARMS.items():
                 for fov in (120, 160, 200):
                     row = measure(site, f"{scene} {arm} {fov}° tracks", common | settings | {"fov_deg": fov})
