@@ -12,7 +12,7 @@ demo: $(READY)
 
 # Two workers with one thread each finish sooner than one with two: most tests keep only one core busy.
 test: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder
+	OMP_NUM_THREADS=1 NUMBA_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder
 
 # mypy and import-linter cannot follow the package-dir mapping, so they read an installed tree.
 lint: $(READY)

@@ -1,6 +1,6 @@
 """Every stage on small rendered panoramas, locally and through two dask workers on loopback. It fails if they differ.
 
-OMP_NUM_THREADS=1 python benchmarks/cluster.py [--views 5] [--width 768] [--out FOLDER]
+OMP_NUM_THREADS=1 python benchmarks/cluster.py [--views 5] [--width 768] [--monocular MODEL] [--out FOLDER]
 """
 
 import argparse
@@ -15,7 +15,7 @@ from pathlib import Path
 
 import panorai_graph
 from panorai_graph.compute.pipeline import MODULES
-from panorai_graph.geometry.cameras import Panorama
+from panorai_graph.geometry.cameras import Fisheye, Panorama
 from panorai_graph.ingest import teaching
 from panorai_graph.store.store import Store
 from panorai_graph.synthetic import render, survey
@@ -72,7 +72,7 @@ def digests(site):
 
 
 def ingested(folder, views, width):
-    """Two surveys of one walk, with a concept to teach and one to verify by its words."""
+    """Three walks through one hall, with a concept to teach and one to verify by its words."""
     plant, camera = build_plant(3, length=16), Panorama(width, width // 2)
     poses, site = walk(plant, 2 * views, 3)[:views], panorai_graph.open(folder / "given.site", create=True)
     (words := folder / "concepts.toml").write_text('[tank]\nphrases = ["tank"]\n[drum]\nproxies = { barrel = 1 }')
@@ -81,10 +81,12 @@ def ingested(folder, views, width):
     # `Site.teach` would also run the stages.
     teaching.teach(Store(site.path), "tank", f"{survey.view_name(view)}.jpg", [box], None, True)
     site.ingest(survey.write_photos(folder / "b", plant, walk(plant, 2 * views, 4)[:3], camera), survey="later")
+    fisheyes = survey.write_photos(folder / "c", plant, poses[:3], Fisheye(width // 2, width // 2, 200))
+    site.ingest(fisheyes, survey="fisheye", camera="fisheye:200")
     return site.path
 
 
-def compare(folder, views, width):
+def compare(folder, views, width, monocular):
     given, sites, seconds = ingested(folder, views, width), [], []
     first = [name for name in MODULES if name != "training"]
     with Loopback(folder) as cluster:
@@ -92,8 +94,12 @@ def compare(folder, views, width):
         for name, scheduler in (("cluster", cluster.address), ("local", None)):
             sites.append(site := panorai_graph.open(shutil.copytree(given, folder / f"{name}.site")))
             start = time.perf_counter()
-            for stages in (first, ["training"], ["damo"]):  # the network learns from the stereo depth
-                site.run(stages, scheduler=scheduler)
+            site.run(first, scheduler=scheduler)
+            site.scale(height=1.6, frame="walk-1")  # gives `place` a unit, which another setting makes stale
+            site.run(
+                "training", "place", settings={"place.min_spread_m": 11}, scheduler=scheduler
+            )  # it learns from the stereo depth
+            site.run("damo", "monocular", settings={"monocular.model": monocular}, scheduler=scheduler)
             seconds.append(time.perf_counter() - start)
             print(f"{name}: {seconds[-1]:.0f} s", flush=True)
     remote, local = map(digests, sites)
@@ -108,10 +114,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--views", type=int, default=5)
     parser.add_argument("--width", type=int, default=768)
+    parser.add_argument("--monocular", default="")
     parser.add_argument("--out", type=Path)
     options = parser.parse_args()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("panorai_graph").setLevel(logging.INFO)
     with tempfile.TemporaryDirectory() as scratch:
         (out := (options.out or Path(scratch)).resolve()).mkdir(exist_ok=True)
-        sys.exit(not compare(out, options.views, options.width))
+        sys.exit(not compare(out, options.views, options.width, options.monocular))
