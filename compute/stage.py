@@ -9,6 +9,7 @@ from typing import ParamSpec
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from panorai_graph.geometry.types import Array
 from panorai_graph.settings import Settings
@@ -98,5 +99,6 @@ def digests(snapshot: Snapshot, stage: str) -> dict[str, str]:
 
 
 def runs_of(snapshot: Snapshot, stage: str) -> list[Row]:
-    runs: list[Row] = snapshot.recall("SELECT stage, id, key, digest FROM stored.stage_runs").to_pylist()
-    return [run for run in runs if run["stage"] == stage]
+    runs = snapshot.recall("SELECT stage, id, key, digest FROM stored.stage_runs")
+    own: list[Row] = runs.filter(pc.equal(runs["stage"], stage)).to_pylist()
+    return own

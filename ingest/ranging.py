@@ -1,5 +1,6 @@
 """Measuring in a frame with its depth or its tracks: the range at a pixel, and the cameras' height."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -13,13 +14,13 @@ from panorai_graph.geometry.rasters import Raster, areas_of, grid_of
 from panorai_graph.geometry.sphere import angle_between, length, tangent_axes, unit
 from panorai_graph.geometry.types import Floats
 from panorai_graph.ingest.roster import plain
-from panorai_graph.shots import shots_of, tracks_in_view
+from panorai_graph.observed import track_reader
+from panorai_graph.shots import shots_of
 from panorai_graph.store.snapshot import Row, Snapshot
 
 ON_TRACK, NEAR_TRACK = np.radians(0.1), np.radians(2)
 EDGE = 1.2  # ratio of the ranges around a pixel from which they are of two surfaces
 NEIGHBOURS = 8
-NO_POINTS = np.empty((0, 3))
 FLOOR_VIEWS, FLOOR_SAMPLES = 24, 5000
 
 
@@ -58,7 +59,7 @@ class Ranger:
 
     def range_at(self, view: str, bearing: Floats) -> float | None:
         """From a track there, from depth, or from the tracks around it. None on an edge, or with none of them."""
-        tracks = self._tracks.get(view, NO_POINTS)
+        tracks = self._tracks(view)
         angles = angle_between(unit(tracks), bearing)
         if (angles < ON_TRACK).any():
             return float(length(tracks[angles.argmin()]))
@@ -77,19 +78,21 @@ class Ranger:
         views = self.views_of(frame)
         views = [views[number] for number in evenly(len(views), FLOOR_VIEWS)]
         poses = self.poses(views)
-        for points in (self._surface, self._tracks.get):
-            seen = [poses[row].rays(own) for row, view in enumerate(views) if (own := points(view)) is not None]
+        for points in (self._surface, self._tracks):
+            seen = [
+                poses[row].rays(own) for row, view in enumerate(views) if (own := points(view)) is not None and len(own)
+            ]
             if seen and (drop := floor_drop(np.concatenate(seen), up)):
                 return drop
         return None
 
     @cached_property
-    def _tracks(self) -> dict[str, Floats]:
-        return tracks_in_view(self._snapshot)
+    def _tracks(self) -> Callable[[str], Floats]:
+        return track_reader(self._snapshot)
 
     def _depth(self, view: str) -> Raster | None:
         row = self._snapshot.keyed("FROM depths").get(view)
-        return self.shots[view].fitted_depth(row, self._tracks.get(view, NO_POINTS)) if row else None
+        return self.shots[view].fitted_depth(row, self._tracks(view)) if row else None
 
     def _surface(self, view: str) -> Floats | None:
         """Points in camera axes, spread evenly over the directions that have depth."""

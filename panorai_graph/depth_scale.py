@@ -11,7 +11,8 @@ from panorai_graph.geometry.cameras import Panorama, camera_from_json
 from panorai_graph.geometry.groups import evenly
 from panorai_graph.geometry.rasters import Raster
 from panorai_graph.geometry.types import Floats
-from panorai_graph.shots import range_ratio, tracks_in_view
+from panorai_graph.observed import tracks_in_view
+from panorai_graph.shots import range_ratio
 from panorai_graph.store.blobs import opened_bundle
 from panorai_graph.store.snapshot import Row, Snapshot
 
@@ -26,9 +27,10 @@ def check_scale(snapshot: Snapshot, depths: list[tuple[Row, Path]]) -> None:
     if not depths:
         return
     scales = snapshot.mapping("SELECT name, scale FROM views JOIN frames ON id = frame WHERE mode = 'metric_3d'")
-    tracks, tilts = tracks_in_view(snapshot), []
+    depths = [depths[k] for k in evenly(len(depths), SAMPLE)]
+    tracks, tilts = tracks_in_view(snapshot, [row["view"] for row, _ in depths]), []
     ratios: dict[str, dict[str, float]] = {"m": {}, "": {}, "frame": {}}
-    for row, path in (depths[k] for k in evenly(len(depths), SAMPLE) if depths[k][0]["view"] in tracks):
+    for row, path in (depth for depth in depths if depth[0]["view"] in tracks):
         with opened_bundle(path) as arrays:
             raster, unit = (
                 Raster(camera_from_json(row["camera"]), arrays["range"], arrays["support"]),

@@ -14,7 +14,7 @@ from panorai_graph.geometry.types import Array, Bools, Floats
 from panorai_graph.geometry.windows import Window
 from panorai_graph.store.blobs import Blobs
 from panorai_graph.store.schema import FILLED
-from panorai_graph.store.snapshot import Row, Snapshot
+from panorai_graph.store.snapshot import Row, Snapshot, remembered
 
 DEPTH_PIXEL = 2 * np.pi / 1024  # radians; finer maps are thinned to this for objects and clouds
 
@@ -153,6 +153,7 @@ def _refined(grid: str, stated: str, camera: str) -> str:
     return camera_from_json(camera).resized(raster.width, raster.height).to_json() if own else grid
 
 
+@remembered
 def shots_of(snapshot: Snapshot, *, stated: bool = False) -> dict[str, Shot]:
     """Every view by name, in the order of the walk, whatever the order of ingest. A station's views are together.
 
@@ -182,16 +183,3 @@ def shots_of(snapshot: Snapshot, *, stated: bool = False) -> dict[str, Shot]:
 def _place_in_walk(row: Row) -> tuple[object, ...]:
     station, name = row["station"], row["name"]
     return row["number"], row["time"], natural(station), station, name != station, natural(name), name
-
-
-def tracks_in_view(snapshot: Snapshot, condition: str = "true") -> dict[str, Floats]:
-    """By view, the points (N, 3) of the tracks that it observes, in its camera's axes and its frame's unit."""
-    seen = snapshot.query(f"""
-        SELECT view, list([bx * r, "by" * r, bz * r] ORDER BY id) FROM (
-            SELECT o.*, id, sqrt((t.x - p.x) ^ 2 + (t.y - p.y) ^ 2 + (t.z - p.z) ^ 2) AS r
-            FROM observations o JOIN stored.tracks t ON id = track JOIN local_poses p USING (view) WHERE {condition})
-        GROUP BY view""")
-    return {
-        view.as_py(): points.values.flatten().to_numpy().reshape(-1, 3)
-        for view, points in zip(*seen.columns, strict=True)
-    }

@@ -16,9 +16,10 @@ from panorai_graph.geometry.poses import Pose
 from panorai_graph.geometry.rasters import Raster, grid_of
 from panorai_graph.geometry.sphere import length
 from panorai_graph.geometry.types import Array, Floats, Ints
+from panorai_graph.observed import track_reader
 from panorai_graph.queries.depth import Depth
 from panorai_graph.queries.scenes import scene_around
-from panorai_graph.shots import DEPTH_PIXEL, shots_of, tracks_in_view
+from panorai_graph.shots import DEPTH_PIXEL, shots_of
 from panorai_graph.store.snapshot import Snapshot
 
 ASKED = 6  # nearest views that a point is shown to
@@ -37,7 +38,7 @@ def draw_depth(depth: Depth, out: Path) -> None:
 
 def export_cloud(snapshot: Snapshot, view: str | None, out: Path) -> int:
     """One survey in one frame, in site coordinates. A computed point stays if more views agree than see through it."""
-    rows, shots, tracks = scene_around(snapshot, view, with_depth=True), shots_of(snapshot), tracks_in_view(snapshot)
+    rows, shots, tracks = scene_around(snapshot, view, with_depth=True), shots_of(snapshot), track_reader(snapshot)
     poses = Pose.from_rows(np.array([[row[column] for column in POSE] for row in rows]))
     origin = poses.centre.mean(0)
     poses = Pose(poses.centre - origin, poses.world_from_cam)
@@ -45,7 +46,7 @@ def export_cloud(snapshot: Snapshot, view: str | None, out: Path) -> int:
     @lru_cache(maxsize=4 * ASKED)
     def depth(number: int) -> Raster:
         row = rows[number]
-        return shots[row["view"]].site_depth(row, tracks.get(row["view"], np.empty((0, 3))), row["scale"])
+        return shots[row["view"]].site_depth(row, tracks(row["view"]), row["scale"])
 
     parts: list[tuple[Ints, Floats]] = []
     voxel = 0.0

@@ -9,8 +9,9 @@ from panorai_graph.errors import InputError
 from panorai_graph.geometry.depth_errors import depth_errors
 from panorai_graph.geometry.rasters import grid_of
 from panorai_graph.geometry.sphere import length, unit
+from panorai_graph.observed import tracks_in_view
 from panorai_graph.queries.depth import SCALED
-from panorai_graph.shots import shots_of, tracks_in_view
+from panorai_graph.shots import shots_of
 from panorai_graph.store.schema import WITHHELD
 from panorai_graph.store.snapshot import Snapshot
 
@@ -24,9 +25,9 @@ REPORT = pa.schema(
 
 def evaluate_depth(snapshot: Snapshot) -> pa.Table:
     """Means over views. A network or a splat is not measured on a view that it was trained on."""
-    shots, tracks = shots_of(snapshot), tracks_in_view(snapshot, WITHHELD)
+    tracks = tracks_in_view(snapshot, list(shots := shots_of(snapshot)), WITHHELD)
     supplied = snapshot.keyed("FROM stored.depths WHERE stage_run IS NULL")
-    fitting = tracks_in_view(snapshot) if supplied else {}
+    fitting = tracks_in_view(snapshot, list(supplied)) if supplied else {}
     damo = snapshot.column("SELECT unnest(m.views) FROM depth_models m WHERE id IN (SELECT model FROM stage_runs)")
     learnt = {"damo": set(damo), "splat": set(snapshot.column("SELECT unnest(s.views) FROM splats s"))}
     seeded_by_tracks = snapshot.rows("FROM splat_seeds WHERE source = 'tracks'")

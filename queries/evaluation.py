@@ -31,9 +31,13 @@ MEASURES = {
         f"{state}_rate": f"SELECT sum({state}) / {LOCATED}, {LOCATED} FROM held"
         for state in ("confirmed", "ambiguous", "proposed")
     },
+    # A fold of a large survey has only its block, so it is asked only about what its view shows.
     "repeatability": """
         SELECT avg(((view, object) IN (SELECT (view, object) FROM matched WHERE object NOTNULL))::INT), count(*)
-        FROM held JOIN sure USING (survey, frame)""",
+        FROM held JOIN sure USING (survey, frame)
+        WHERE (survey, frame) NOT IN (
+                  SELECT (survey, frame) FROM sure JOIN stored.claims USING (hypothesis) WHERE share NOTNULL)
+           OR (view, object) IN (SELECT (view, object) FROM stored.object_views WHERE verdict = 'confirms')""",
     "duplicate_rate": """
         SELECT (count(object) - count(DISTINCT (view, object)) FILTER (object NOTNULL)) / nullif(count(*), 0), count(*)
         FROM matched""",

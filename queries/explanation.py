@@ -59,8 +59,8 @@ def _state(snapshot: Snapshot, row: Row, sightings: list[Row]) -> Iterator[str]:
     if sightings and row["state"] == "confirmed" and not row["review"]:
         tracks = len(sightings[0]["tracks"])
         yield f"{row['view_count']} views agree on it and no concept contests it. It has {tracks} tracks."
-    run = f"hypotheses:{row['frame']}/{row['survey']}"
-    used = snapshot.column("SELECT parameters FROM history.stage_runs WHERE id = ? ORDER BY _from DESC LIMIT 1", run)
+    sql = "SELECT parameters FROM history.stage_runs WHERE stage = 'hypotheses' ORDER BY _from DESC LIMIT 1"
+    used = snapshot.column(sql) if row["reasons"] else []
     thresholds = {key.removeprefix("hypotheses."): value for text in used for key, value in json.loads(text).items()}
     yield from (REASONS[reason].format(**thresholds) for reason in row["reasons"])
     if row["removed_in"]:

@@ -1,7 +1,7 @@
 """`anchors`: each view's own regions, their association across views, and a row for every keep or drop."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -17,7 +17,7 @@ from panorai_graph.compute.objects.evidence import Evidence
 from panorai_graph.compute.objects.hypothesis import Hypothesis, Names, fetch_hypotheses
 from panorai_graph.compute.objects.loading import Case, StoredEvidence, cases_of
 from panorai_graph.compute.stage import Job, Result, Stage, Unit, columns_of, digests, table_of
-from panorai_graph.geometry.types import Ints
+from panorai_graph.geometry.types import Bools, Ints
 from panorai_graph.settings import Settings
 from panorai_graph.store.schema import CONSENSUS, CONSISTENCY, CUES, WINDOW
 from panorai_graph.store.snapshot import Row, Snapshot
@@ -60,7 +60,7 @@ def _anchors(stored: StoredEvidence, hypotheses: tuple[pa.Table, pa.Table], sett
     )
     tied = {"hypothesis": owners.take(ties[:, 0]), "view": views.take(ties[:, 1]), "region": ids.take(ties[:, 2])}
     tied["solid_angle"] = regions.areas.sum(1)[ties[:, 2]]
-    tables = _fuse_anchors(evidence, regions, names, _owners(found, under), settings)
+    tables = _fuse_anchors(evidence, regions, names, stored.scene.core[regions.view], _owners(found, under), settings)
     return Result(tables | {"consistency": pa.table(agreement), "hypothesis_regions": pa.table(tied)})
 
 
@@ -74,8 +74,14 @@ def _owners(found: list[Hypothesis], under: list[dict[int, int]]) -> dict[int, l
 
 
 def _fuse_anchors(
-    evidence: Evidence, regions: Regions, names: Names, owners: dict[int, list[tuple[int, str]]], settings: Settings
+    evidence: Evidence,
+    regions: Regions,
+    names: Names,
+    core: Bools,
+    owners: dict[int, list[tuple[int, str]]],
+    settings: Settings,
 ) -> dict[str, pa.Table]:
+    """The rows of the regions in the `core`. A cluster is named after its first anchor there."""
     options, min_score = settings.anchors, settings.hypotheses.min_score
     families = grow_families(regions, options)
     pairs = compare(evidence, regions, neighbouring(evidence, regions, options), min_score, options)
@@ -88,9 +94,9 @@ def _fuse_anchors(
         home[list(cluster.anchors.values())] = number
     region_ids = regions.ids(names.views)
     ids = [f"{region}.{member + 1}" for region in region_ids for member in range(len(SHAPES))]
-    cluster_ids = [ids[next(iter(cluster.anchors.values()))] for cluster in clusters]  # each after its first anchor
+    cluster_ids = [next((ids[a] for region, a in c.anchors.items() if core[region]), None) for c in clusters]
 
-    def named(labels: list[str], numbers: Ints) -> pa.Array:
+    def named(labels: Sequence[str | None], numbers: Ints) -> pa.Array:
         return pa.array(labels, pa.string()).take(pa.array(numbers, mask=numbers < 0))
 
     def cluster_row(number: int, cluster: Cluster) -> Row:
@@ -122,10 +128,12 @@ def _fuse_anchors(
         **columns_of(CONSENSUS, consensus),
     }
     cues = {"region_a": named(region_ids, pairs.regions[:, 0]), "region_b": named(region_ids, pairs.regions[:, 1])}
+    cues |= columns_of(CUES, np.column_stack([getattr(pairs, cue) for cue in CUES]))
+    rows = [cluster_row(number, cluster) for number, cluster in enumerate(clusters) if cluster_ids[number]]
     return {
-        "anchors": pa.table(anchors),
-        "anchor_clusters": table_of("anchor_clusters", [cluster_row(*entry) for entry in enumerate(clusters)]),
-        "region_pairs": pa.table(cues | columns_of(CUES, np.column_stack([getattr(pairs, cue) for cue in CUES]))),
+        "anchors": pa.table(anchors).filter(core[families.region]),
+        "anchor_clusters": table_of("anchor_clusters", rows),
+        "region_pairs": pa.table(cues).filter(core[pairs.regions[:, 0]]),
     }
 
 

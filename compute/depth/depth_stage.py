@@ -4,19 +4,20 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
 from panorai_graph.compute.depth.aligning import aligned
 from panorai_graph.compute.depth.stereo_stage import Rig, left_alone, photo_for_depth, rigs_of
-from panorai_graph.compute.stage import Job, Result, Stage, Unit, digests, table_of
+from panorai_graph.compute.stage import Job, Result, Stage, Unit, table_of
 from panorai_graph.errors import some
 from panorai_graph.geometry.cameras import camera_from_json
 from panorai_graph.geometry.rasters import Raster, areas_of, grid_of
 from panorai_graph.geometry.types import Floats
+from panorai_graph.observed import digests_of, runs_behind, track_reader
 from panorai_graph.settings import Settings
-from panorai_graph.shots import Shot, shots_of, tracks_in_view
+from panorai_graph.shots import Shot, shots_of
 from panorai_graph.store.blobs import Blob
 from panorai_graph.store.schema import GUESSED, MEASURED, WITHHELD
 from panorai_graph.store.snapshot import Row, Snapshot
@@ -51,12 +52,10 @@ def plan_depth(
         else:
             guesses[row["view"]].append(row)
     supplied = left_alone(snapshot, settings)
-    tracks = cache(partial(tracks_in_view, snapshot, f"NOT {WITHHELD}"))
-    scenes = snapshot.mapping("SELECT view, stage_run FROM stored.pose_checks") if guesses else {}
-    triangulated = digests(snapshot, "triangulate")
+    tracks = track_reader(snapshot, f"NOT {WITHHELD}")
 
     def prepare(shot: Shot, rig: Rig | None, rows: list[Row | None], own: list[Row]) -> Job:
-        points = tracks().get(shot.name) if own else None
+        points = seen if own and len(seen := tracks(shot.name)) else None
         return lambda: keep(shot, *_layers(shot, rig, rows, own, points, settings))
 
     for name, shot in shots_of(snapshot).items():
@@ -64,8 +63,8 @@ def plan_depth(
         if shot.photo and name not in supplied and (rig or own):
             rows = [matched.get(member.name) for member in rig.shots] if rig else []
             runs = [row["stage_run"] for row in [*rows, *own] if row and row["stage_run"]]
-            runs += [scenes[name]] if own and name in scenes else []
-            reads = [shot.reads, rig and rig.reads, rows, own, own and triangulated.get(scenes.get(name, ""))]
+            runs += runs_behind(snapshot, [name]) if own else []
+            reads = [shot.reads, rig and rig.reads, rows, own, own and digests_of(snapshot, [name])]
             inputs = [*shot.inputs, *(f"run:{run}" for run in runs)]
             yield Unit(name, reads, inputs, partial(prepare, shot, rig, rows, own))
 

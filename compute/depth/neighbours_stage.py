@@ -8,11 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from panorai_graph.compute.scenes import Scene, scenes_of
-from panorai_graph.compute.stage import Job, Result, Stage, Unit, digests, table_of
+from panorai_graph.compute.blocks import blocks_of
+from panorai_graph.compute.scenes import Scene
+from panorai_graph.compute.stage import Job, Result, Stage, Unit, table_of
 from panorai_graph.geometry.groups import split_by
 from panorai_graph.geometry.sphere import angle_between, length, unit
 from panorai_graph.geometry.types import Floats, Ints
+from panorai_graph.observed import observed_by
 from panorai_graph.settings import Neighbours, Settings
 from panorai_graph.store.schema import WITHHELD
 from panorai_graph.store.snapshot import Snapshot
@@ -22,22 +24,19 @@ LEAST_WORTH = 0.004  # of the average one; from about the same spot, a photo mat
 
 
 def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
-    triangulated = digests(snapshot, "triangulate")
-    for scene in scenes_of(snapshot, gated=True):
-        photos = [bool(shot.photo) for shot in scene.shots]
-        if (run := f"triangulate:{scene.name}") in triangulated and any(photos):
-            pictured = [shot.name for shot in scene.shots if shot.photo]
-            prepare = partial(choosing, snapshot, scene, pictured, settings.neighbours, "neighbours")
-            yield Unit(scene.name, [triangulated[run], scene.reads, photos], [f"run:{run}"], prepare)
+    for block in blocks_of(snapshot):
+        if pictured := [shot.name for shot in block.shots if shot.photo]:
+            (reads, inputs), options = block.tracked(snapshot), settings.neighbours
+            prepare = partial(choosing, snapshot, block, pictured, options, "neighbours")
+            yield Unit(block.name, [reads, pictured], inputs, prepare)
 
 
 def choosing(snapshot: Snapshot, scene: Scene, views: Sequence[str], options: Neighbours, table: str) -> Job:
     """The job that gives these views neighbours among themselves, as rows of `table`."""
     sql = f"""
         SELECT view, dense_rank() OVER (ORDER BY id) - 1 AS track, x, y, z
-        FROM observations o JOIN stored.tracks ON id = track
-        WHERE o.stage_run = ? AND NOT {WITHHELD} AND view IN (SELECT unnest(?::VARCHAR[])) ORDER BY track, view"""
-    return partial(_neighbours, scene, snapshot.query(sql, f"triangulate:{scene.name}", views), options, table)
+        FROM {observed_by(snapshot, views)} WHERE NOT {WITHHELD} ORDER BY track, view"""
+    return partial(_neighbours, scene, snapshot.query(sql), options, table)
 
 
 def _neighbours(scene: Scene, seen: pa.Table, options: Neighbours, table: str) -> Result:
@@ -46,6 +45,8 @@ def _neighbours(scene: Scene, seen: pa.Table, options: Neighbours, table: str) -
     offsets = np.column_stack([seen[axis].to_numpy() for axis in "xyz"]) - centres[view]
     by_track = csr_array((np.ones(len(track)), (track, np.arange(len(track)))), (track.max(initial=0) + 1, len(track)))
     for number, own in enumerate(split_by(view, len(names))):
+        if not scene.core[number]:
+            continue
         shared, theirs = by_track[track[own]].nonzero()
         shared, theirs = shared[view[theirs] != number], theirs[view[theirs] != number]
         chosen = _choose(shared, view[theirs], _worth(offsets[own[shared]], offsets[theirs], options), options.count)

@@ -1,7 +1,7 @@
 """Even samples of the surfaces that several views' depth agrees on. Keypoints crowd on texture; these do not."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import lru_cache
 
 import numpy as np
@@ -14,6 +14,7 @@ from panorai_graph.geometry.poses import Pose
 from panorai_graph.geometry.rasters import Raster
 from panorai_graph.geometry.sphere import length, tangent_axes, unit
 from panorai_graph.geometry.types import Bools, Floats, Ints
+from panorai_graph.store.blobs import Blobs
 
 ASKED = 6  # nearest views that a sample is shown to
 AGREED = 0.025  # of the range
@@ -31,7 +32,9 @@ class Samples:
     shell: Bools  # whether it lies on the floor, a wall or the ceiling
 
     @classmethod
-    def none(cls) -> "Samples":
+    def read(cls, blobs: Blobs, name: str | None) -> "Samples":
+        if name:
+            return cls(*blobs.arrays(name, *(field.name for field in fields(cls))))
         return cls(np.empty((0, 3)), *np.empty((2, 0), int), *np.empty((2, 0), bool))
 
 

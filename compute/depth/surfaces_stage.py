@@ -1,28 +1,32 @@
-"""`surfaces`: the points that objects are made of besides tracks, for each scene with depth."""
+"""`surfaces`: the points that objects are made of besides tracks, for each block with depth."""
 
 from collections.abc import Callable, Iterator
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 
 import numpy as np
 
+from panorai_graph.compute.blocks import blocks_of
 from panorai_graph.compute.depth.sampling import ASKED, sample_surfaces
-from panorai_graph.compute.scenes import Scene, scenes_of
-from panorai_graph.compute.stage import Job, Result, Stage, Unit, digests, table_of
+from panorai_graph.compute.scenes import Scene
+from panorai_graph.compute.stage import Job, Result, Stage, Unit, table_of
 from panorai_graph.depth_scale import check_scale
 from panorai_graph.geometry.cameras import Panorama
 from panorai_graph.geometry.rasters import Raster
 from panorai_graph.geometry.types import Floats
+from panorai_graph.observed import NO_POINTS, tracks_in_view
 from panorai_graph.settings import Settings, Surfaces
-from panorai_graph.shots import tracks_in_view
 from panorai_graph.store.blobs import Blob
 from panorai_graph.store.snapshot import Row, Snapshot
 
 NO_DEPTH = Raster(Panorama(2, 1), np.ones((1, 2), np.float32), np.zeros((1, 2), bool))
-NO_POINTS = np.empty((0, 3))
+NEAREST = "parallax_deg > 1.5 QUALIFY r <= 1.0001 * min(r) OVER (PARTITION BY id)"  # each track, in its nearest view
 
 
-def depth_reader(scene: Scene, depths: dict[str, Row], tracks: dict[str, Floats]) -> Callable[[int], Raster]:
-    """Each view's depth in the frame's unit, by its number; it keeps the last few."""
+def depth_reader(snapshot: Snapshot, scene: Scene, depths: dict[str, Row]) -> Callable[[int], Raster]:
+    """Each view's depth in the frame's unit, by its number; it keeps the last few, and holds no snapshot."""
+    depths = scene.own(depths)
+    supplied = [name for name, row in depths.items() if not row["stage_run"]]
+    tracks = tracks_in_view(snapshot, supplied) if supplied else {}
 
     @lru_cache(maxsize=4 * ASKED)
     def depth(view: int) -> Raster:
@@ -35,28 +39,30 @@ def depth_reader(scene: Scene, depths: dict[str, Row], tracks: dict[str, Floats]
 
 
 def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
-    depths, triangulated = snapshot.keyed("FROM depths"), digests(snapshot, "triangulate")
-    tracks = cache(partial(tracks_in_view, snapshot))
+    depths, checked = snapshot.keyed("FROM depths"), set[tuple[str, str]]()
 
-    def prepare(scene: Scene) -> Job:
-        supplied = [depths[name] for name in scene.names if name in depths and not depths[name]["stage_run"]]
-        check_scale(snapshot, [(row, snapshot.blobs.path(row["arrays"])) for row in supplied])
-        nearest = tracks("parallax_deg > 1.5 QUALIFY r <= 1.0001 * min(r) OVER (PARTITION BY id)")
-        own = [nearest.get(name, NO_POINTS) for name in scene.names]
-        return partial(_surfaces, scene, depth_reader(scene, depths, tracks()), own, settings.surfaces)
+    def prepare(block: Scene, own: dict[str, Row]) -> Job:
+        supplied = [(row, snapshot.blobs.path(row["arrays"])) for row in own.values() if not row["stage_run"]]
+        if supplied and block.key not in checked:
+            checked.add(block.key)
+            check_scale(snapshot, supplied)
+        nearest = tracks_in_view(snapshot, block.names, NEAREST)
+        tracks = [nearest.get(name, NO_POINTS) for name in block.names]
+        return partial(_surfaces, block, depth_reader(snapshot, block, own), tracks, settings.surfaces)
 
-    for scene in scenes_of(snapshot, gated=True):
-        rows, run = [depths.get(name) for name in scene.names], f"triangulate:{scene.name}"
-        if run in triangulated and (any(rows) or any(shot.photo for shot in scene.shots)):
-            inputs = [f"run:{run}", *(f"depth:{name}" for name in scene.names if name in depths)]
-            yield Unit(scene.name, [triangulated[run], scene.reads, rows], inputs, partial(prepare, scene))
+    for block in blocks_of(snapshot):
+        own = block.own(depths)
+        if own or any(shot.photo for shot in block.shots):
+            reads, inputs = block.tracked(snapshot)
+            inputs += [f"depth:{name}" for name in own]
+            yield Unit(block.name, [reads, own], inputs, partial(prepare, block, own))
 
 
 def _surfaces(scene: Scene, depth: Callable[[int], Raster], tracks: list[Floats], options: Surfaces) -> Result:
     samples = sample_surfaces(scene.poses, depth, tracks, options.spacing_deg)
-    blob = Blob.of_arrays(vars(samples), compress=False)
+    blob = Blob.of_arrays(vars(samples) | {"core": scene.core[samples.owner]}, compress=False)
     row = {"frame": scene.frame, "survey": scene.survey, "samples": len(samples.points), "arrays": blob.name}
     return Result({"surfaces": table_of("surfaces", [row])}, [blob])
 
 
-SURFACES = Stage("surfaces", 1, ("depth",), _plan)
+SURFACES = Stage("surfaces", 2, ("depth",), _plan)

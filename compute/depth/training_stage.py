@@ -17,8 +17,9 @@ from panorai_graph.geometry.depth_errors import depth_errors
 from panorai_graph.geometry.groups import evenly
 from panorai_graph.geometry.rasters import grid_of
 from panorai_graph.geometry.types import Floats
+from panorai_graph.observed import tracks_in_view
 from panorai_graph.settings import Settings, Training
-from panorai_graph.shots import Shot, shots_of, tracks_in_view
+from panorai_graph.shots import Shot, shots_of
 from panorai_graph.store.blobs import Blob
 from panorai_graph.store.snapshot import Row, Snapshot
 
@@ -43,7 +44,7 @@ def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
         if not maps:
             raise InputError("No photo of the site has supplied or stereo depth. `run` it first, or use --data plant.")
         # A supplied map may be in any unit. One that no tracks can scale is used only if all are like it.
-        tracks = tracks_in_view(snapshot)
+        tracks = tracks_in_view(snapshot, list(maps))
         views = [name for name in shots if name in maps and name in tracks] or [name for name in shots if name in maps]
         pool = [partial(_own, shots[name], maps[name], tracks.get(name), options.width) for name in views]
         reads = [[shots[name].reads, maps[name]["arrays"], maps[name]["scale"], name in tracks] for name in views]

@@ -1,15 +1,16 @@
 """`holdout` and `holdout_rebuilt`: leave-one-view-out under the two protocols."""
 
-from collections.abc import Callable, Iterator
-from functools import cache, partial
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache, partial
 
 import numpy as np
 
 from panorai_graph.compute.holdout.folds import measure, predict
 from panorai_graph.compute.holdout.rebuilding import rebuild
-from panorai_graph.compute.objects.loading import StoredEvidence, cases_of
+from panorai_graph.compute.objects.loading import Case, StoredEvidence, cases_of
 from panorai_graph.compute.registration.stored_matches import StoredMatches, connected_pairs, read_matches
-from panorai_graph.compute.scenes import Scene
+from panorai_graph.compute.scenes import Scene, scenes_of
 from panorai_graph.compute.stage import Job, Result, Stage, Unit, content_hash, table_of
 from panorai_graph.errors import StageError
 from panorai_graph.geometry.groups import evenly
@@ -36,23 +37,22 @@ def _plan(protocol: str, snapshot: Snapshot, settings: Settings) -> Iterator[Uni
             else None
         )
 
-    def prepare(fetch: Callable[[], StoredEvidence], matches: Callable[[], Geometry | None], view: int) -> Job:
-        return partial(_fold, protocol, fetch(), matches(), view, settings)
+    load = lru_cache(1)(lambda case: (case.fetch(), geometry(case.scene)))
 
-    for case in cases_of(snapshot, settings):
-        names = case.scene.names
-        judged = [view for view, name in enumerate(names) if name in case.judged]
-        picks = evenly(len(judged), settings.holdout.max_folds)
-        reads, loaders = (
-            content_hash([case.reads, [pair["key"] for pair in pairs]]),
-            (cache(case.fetch), cache(partial(geometry, case.scene))),
-        )
-        for view in (judged[pick] for pick in picks if len(judged) >= LEAST_VIEWS):
-            yield Unit(names[view], reads, case.inputs, partial(prepare, *loaders, view))
+    def prepare(case: Case, view: int) -> Job:
+        return partial(_fold, protocol, *load(case), view, settings)
+
+    homes = {name: case for case in cases_of(snapshot, settings) for name in case.judged - case.scene.rim}
+    matched = content_hash([pair["key"] for pair in pairs])
+    for scene in scenes_of(snapshot, gated=True):
+        judged = [name for name in scene.names if name in homes]
+        for pick in evenly(len(judged), settings.holdout.max_folds) if len(judged) >= LEAST_VIEWS else []:
+            case = homes[name := judged[pick]]
+            yield Unit(name, [case.reads, matched], case.inputs, partial(prepare, case, case.scene.names.index(name)))
 
 
 def _fold(protocol: str, stored: StoredEvidence, geometry: Geometry | None, view: int, settings: Settings) -> Result:
-    name = stored.scene.names[view]
+    name, stored = stored.scene.names[view], replace(stored, scene=replace(stored.scene, seed="", rim=frozenset()))
     fold: Row = {"protocol": protocol, "view": name}
     if geometry:
         rebuilt = rebuild(stored, geometry[0].graph(), geometry[1], view, settings)

@@ -1,4 +1,4 @@
-"""Reducing a scene's hypotheses: affinities between neighbours, fusion of those that are one object, and Soft-NMS."""
+"""Reducing a block's hypotheses: affinities between neighbours, fusion of those that are one object, and Soft-NMS."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace

@@ -1,8 +1,9 @@
-"""`hypotheses`: what each scene's tracks and CAMs say stands where."""
+"""`hypotheses`: what each block's tracks and CAMs say stands where."""
 
 from collections.abc import Iterator
 from functools import partial
 
+from panorai_graph.compute.objects.borders import near_core
 from panorai_graph.compute.objects.evidence import Evidence
 from panorai_graph.compute.objects.hypothesis import Hypothesis
 from panorai_graph.compute.objects.judging import hypothesise
@@ -22,7 +23,8 @@ def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
 
 
 def _hypotheses(stored: StoredEvidence, settings: Settings) -> Result:
-    return Result(stored.names.tables(find_hypotheses(stored, stored.load(), settings)))
+    names, found = stored.names, find_hypotheses(stored, stored.load(), settings)
+    return Result(names.tables(near_core(found, names.points, stored.scene)))
 
 
 def find_hypotheses(stored: StoredEvidence, evidence: Evidence, settings: Settings) -> list[Hypothesis]:

@@ -14,6 +14,10 @@ from panorai_graph.store.schema import BOX, UTILITY, WINDOW
 from panorai_graph.store.snapshot import Row, Snapshot
 
 RANK = {"confirmed": 0, "ambiguous": 1, "proposed": 2}
+# Each hypothesis's samples, and the blob of its block's `surfaces` that they are numbers in.
+SAMPLED = """(
+    SELECT hypothesis, h.samples, f.arrays AS surfaces FROM stored.hypothesis_samples h
+    JOIN stored.surfaces f ON f.stage_run = regexp_replace(h.stage_run, '^\\w+', 'surfaces'))"""
 
 
 @dataclass
@@ -57,6 +61,7 @@ class Names:
     tracks: pa.Array  # and after the first `real` of them, the samples of depth
     points: Floats
     real: int
+    block: str  # "" for a whole scene. It enters the ids, as two blocks may find the very same
 
     def tables(self, found: list[Hypothesis]) -> dict[str, pa.Table]:
         """The table `hypotheses`, and those that hang on it."""
@@ -97,7 +102,7 @@ class Names:
             return found.id
         bearing = self.views[found.views[0]], found.windows[0].round(2).tolist(), found.score
         support = found.members or self.tracks.take(found.tracks).to_pylist() or bearing
-        return content_hash([self.concepts[found.concept], support])[:20]
+        return content_hash([self.concepts[found.concept], support, *filter(None, [self.block])])[:20]
 
     def row(self, found: Hypothesis) -> Row:
         concept, tracks = (
@@ -146,8 +151,8 @@ def fetch_hypotheses(snapshot: Snapshot, run: str) -> tuple[pa.Table, pa.Table]:
     claims = snapshot.query(
         """
         SELECT h.*, samples FROM stored.hypotheses h
-        LEFT JOIN stored.hypothesis_samples s ON (s.hypothesis, s.stage_run) = (h.id, h.stage_run)
-        WHERE h.stage_run = ? ORDER BY id""",
+        LEFT JOIN (FROM stored.hypothesis_samples WHERE stage_run = $1) s ON s.hypothesis = h.id
+        WHERE h.stage_run = $1 ORDER BY id""",
         run,
     )
     return claims, snapshot.query("FROM hypothesis_views WHERE stage_run = ? ORDER BY hypothesis, view", run)

@@ -23,7 +23,8 @@ class Register:
     """Rows here are sightings or hypotheses, each with `windows`: its window in each confirming view.
 
     `known` holds the last sightings of every object in every survey, with `live` False once they have ended, and
-    `since`, the version in which the object first stood in that frame and survey.
+    `since`, the version in which the object first stood in that frame and survey. A hypothesis that is `settled`, as
+    its block has not changed it, keeps that object without a search.
     """
 
     known: list[Row]
@@ -31,6 +32,7 @@ class Register:
     joined: dict[str, Row]  # of `frames`, those that share their space with another
     min_match: float
     presence: Presence
+    settled: dict[str, str]
     sightings: list[Row] = field(default_factory=list)
     new: list[Row] = field(default_factory=list)
     events: list[Row] = field(default_factory=list)
@@ -69,7 +71,13 @@ class Register:
 
     def _match(self, batch: list[Row], scene: tuple[str, str], known: list[Row]) -> dict[str, Part]:
         """Give each hypothesis an object or a stand-in. Returns the heirs of the objects left without one."""
-        likeness = _likeness(batch, scene, known)
+        kept = {row["id"]: self.settled[row["id"]] for row in batch if row["id"] in self.settled}
+        self.sightings += [_sighting(row, kept[row["id"]]) for row in batch if row["id"] in kept]
+        for row in known:
+            if not row["live"] and row["hypothesis"] in kept:
+                self._former[kept[row["hypothesis"]], *scene].append(row["object"])
+        batch, taken = [row for row in batch if row["id"] not in kept], set(kept.values())
+        likeness = _likeness(batch, scene, known := [row for row in known if row["object"] not in taken])
 
         def priority(pair: tuple[int, int]) -> tuple[object, ...]:
             # An asset's id goes to the hypothesis that will stand in the register, not to a stray part of it.
@@ -77,7 +85,6 @@ class Register:
             return not old["live"], RANK[old["state"]] + RANK[new["state"]], -likeness[pair], old["object"], pair
 
         names: dict[int, str] = {}
-        taken: set[str] = set()
         kin: dict[int, list[str]] = defaultdict(list)
         for new, old in sorted((pair for pair in likeness if likeness[pair] >= self.min_match), key=priority):
             name = known[old]["object"]
@@ -94,7 +101,7 @@ class Register:
             if number not in names and (parents := [other for other in kin[number] if other in taken]):
                 self._parents[name, *scene] = parents[0], *scene
             heirs |= {other: (name, *scene) for other in kin[number] if other not in taken}
-            self.sightings.append(hypothesis | {"object": name, "hypothesis": hypothesis["id"], "live": True})
+            self.sightings.append(_sighting(hypothesis, name))
         return heirs
 
     def _settle(self, groups: list[list[Part]]) -> dict[Part, str]:
@@ -139,6 +146,10 @@ class Register:
 
     def _tell(self, name: str, kind: str, reason: str) -> None:
         self.events.append({"node": name, "kind": kind, "reason": reason})
+
+
+def _sighting(hypothesis: Row, name: str) -> Row:
+    return hypothesis | {"object": name, "hypothesis": hypothesis["id"], "live": True}
 
 
 def _strength(row: Row) -> tuple[object, ...]:

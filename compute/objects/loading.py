@@ -1,4 +1,4 @@
-"""Reading a scene's evidence from the store."""
+"""Reading a block's evidence from the store."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
@@ -8,22 +8,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from panorai_graph.compute.blocks import blocks_of
 from panorai_graph.compute.depth.sampling import Samples
 from panorai_graph.compute.objects.evidence import Evidence
 from panorai_graph.compute.objects.hypothesis import Names
 from panorai_graph.compute.objects.scores import read_semantics
 from panorai_graph.compute.objects.witness import Witness
-from panorai_graph.compute.scenes import Scene, scenes_of
+from panorai_graph.compute.scenes import Scene
 from panorai_graph.compute.semantics.looks import Looks, read_looks
-from panorai_graph.compute.stage import digests
+from panorai_graph.compute.stage import content_hash, digests
 from panorai_graph.formats.concepts import Concept, check_proxies
 from panorai_graph.geometry.groups import split_by
 from panorai_graph.geometry.rasters import Raster
 from panorai_graph.geometry.sphere import length
 from panorai_graph.geometry.types import Floats
 from panorai_graph.lexicon import concepts_of, to_verify
+from panorai_graph.observed import runs_behind
 from panorai_graph.settings import Settings
-from panorai_graph.store.snapshot import Row, Snapshot
+from panorai_graph.store.snapshot import Row, Snapshot, among
 
 LOOKING = ("groups", "crops", "wording", "verification")
 KEPT_BYTES = 1 << 30  # of witnesses. Every pass visits all views, so the first stay and the rest are read again
@@ -50,7 +52,16 @@ class StoredEvidence:
         scene, concepts = self.scene, [concept.id for concept in self.concepts]
         keys = pa.array(scene.names).take(self.samples.owner), pa.array(self.samples.cell).cast(pa.string())
         ids = pa.concat_arrays([*self.tracks["id"].chunks, pc.binary_join_element_wise(*keys, "@")])
-        return Names(scene.frame, scene.survey, concepts, scene.names, ids, self.points, len(self.tracks))
+        return Names(
+            scene.frame,
+            scene.survey,
+            concepts,
+            scene.names,
+            ids,
+            self.points,
+            len(self.tracks),
+            scene.seed and scene.name,
+        )
 
     @property
     def points(self) -> Floats:
@@ -120,9 +131,9 @@ class StoredEvidence:
         return Evidence(points, poses, len(self.concepts), track, view, bearings, errors, witness, owned)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Case:
-    """A scene that has semantic evidence, as the object stages plan it."""
+    """A block that has semantic evidence, as the object stages plan it."""
 
     scene: Scene
     judged: set[str]  # its views with a CAM, a detector's boxes or appearance
@@ -138,54 +149,46 @@ def cases_of(snapshot: Snapshot, settings: Settings) -> Iterator[Case]:
     # A label that the detector gave in any view is one that it could have given in all.
     labels = sorted({label for row in boxes.values() for label in row["channels"]})
     boxes = {view: row | {"channels": labels} for view, row in boxes.items()}
-    triangulated = digests(snapshot, "triangulate")
     appearances, verified = snapshot.keyed("FROM appearances"), to_verify(snapshot, settings)
     learnt = snapshot.mapping("SELECT concept, arrays FROM stored.lessons")
     lessons = {number: learnt[concept.id] for number, concept in enumerate(concepts) if concept.id in learnt}
     seen = {run: digest for stage in LOOKING for run, digest in digests(snapshot, stage).items()}
+    worded = [run for run in seen if run.startswith("wording:")]
     surfaces = snapshot.mapping("SELECT stage_run, arrays FROM stored.surfaces")
+    sought = content_hash([learnt, [c.id for c in verified], [asdict(concept) for concept in concepts]])
 
-    def fetch(scene: Scene, run: str) -> StoredEvidence:
+    def fetch(block: Scene) -> StoredEvidence:
         channels = snapshot.mapping("SELECT md5(channels::VARCHAR), channels FROM (SELECT DISTINCT channels FROM cams)")
         offered = {name for names in [*channels.values(), labels] for name in names}
         check_proxies([c for c in concepts if c.id not in learnt], sorted(offered), "The site's concepts")
-        own = {
-            name: cams[name] | {"channels": channels[cams[name]["channels"]]} for name in scene.names if name in cams
-        }
-        tracks = snapshot.query("SELECT id, x, y, z FROM stored.tracks WHERE stage_run = ? ORDER BY id", run)
-        observations = snapshot.query("FROM observations WHERE stage_run = ?", run)
-        sampled = surfaces.get(f"surfaces:{scene.name}")
-        samples = Samples(**snapshot.blobs.bundle(sampled)) if sampled else Samples.none()
-        asked = verified if f"groups:{scene.name}" in seen else []
-        looks = read_looks(snapshot, scene, concepts, asked) if asked else None
-        return StoredEvidence(
-            scene, concepts, own, depths, boxes, tracks, observations, samples, appearances, lessons, looks
-        )
+        own = {name: row | {"channels": channels[row["channels"]]} for name, row in block.own(cams).items()}
+        samples = Samples.read(snapshot.blobs, surfaces.get(f"surfaces:{block.name}"))
+        asked = verified if f"groups:{block.name}" in seen else []
+        looks = read_looks(snapshot, block, concepts, asked) if asked else None
+        rows = own, block.own(depths), block.own(boxes), *_tracks(snapshot, block)
+        return StoredEvidence(block, concepts, *rows, samples, block.own(appearances), lessons, looks)
 
-    for scene in scenes_of(snapshot, gated=True):
-        run = f"triangulate:{scene.name}"
-        if run in triangulated and (
-            judged := {name for name in scene.names if name in cams or name in boxes or name in appearances}
-        ):
-            rows = [[table.get(name) for name in scene.names] for table in (cams, depths, boxes, appearances)]
-            inputs = [f"run:{run}", *(f"concept:{concept.id}" for concept in concepts)]
-            for kind, table in (("cam", cams), ("depth", depths), ("boxes", boxes)):
-                inputs += [f"{kind}:{name}" for name in scene.names if name in table]
-            inputs += [f"run:{sampled}"] if (sampled := f"surfaces:{scene.name}") in surfaces else []
-            units = {scene.name, *scene.names}
-            looked = sorted(run for run in seen if run.startswith("wording:") or run.partition(":")[2] in units)
+    for block in blocks_of(snapshot):
+        rows = [block.own(table) for table in (cams, boxes, appearances, depths)]
+        if judged := {name for table in rows[:3] for name in table}:
+            tracks, inputs = block.tracked(snapshot)
+            inputs += [f"concept:{concept.id}" for concept in concepts]
+            inputs += [f"{kind}:{name}" for kind, k in (("cam", 0), ("depth", 3), ("boxes", 1)) for name in rows[k]]
+            inputs += [f"run:{sampled}"] if (sampled := f"surfaces:{block.name}") in surfaces else []
+            runs = (f"{stage}:{unit}" for stage in LOOKING for unit in (block.name, *block.names))
+            looked = sorted({*worded, *(run for run in runs if run in seen)})
             inputs += [f"run:{run}" for run in [*looked, *(f"lessons:{name}" for name in sorted(learnt))]]
-            reads = [
-                triangulated[run],
-                surfaces.get(sampled),
-                [seen[run] for run in looked],
-                learnt,
-                [c.id for c in verified],
-                scene.reads,
-                rows,
-                [asdict(concept) for concept in concepts],
-            ]
-            yield Case(scene, judged, reads, inputs, partial(fetch, scene, run))
+            reads = [tracks, surfaces.get(sampled), [seen[run] for run in looked], sought, rows]
+            yield Case(block, judged, reads, inputs, partial(fetch, block))
+
+
+def _tracks(snapshot: Snapshot, block: Scene) -> tuple[pa.Table, pa.Table]:
+    """Those that its views observe, by id, and those observations."""
+    runs = among(runs_behind(snapshot, block.names))
+    observations = snapshot.query(f"""
+        SELECT * EXCLUDE (stage_run) FROM observations WHERE stage_run IN {runs} AND view IN {among(block.names)}""")
+    tracks = snapshot.query(f"SELECT id, x, y, z FROM stored.tracks WHERE stage_run IN {runs} ORDER BY id")
+    return tracks.filter(pc.is_in(tracks["id"], observations["track"])), observations
 
 
 def _taught(features: Raster, weights: Floats, bias: Floats) -> Raster:

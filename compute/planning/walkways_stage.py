@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -15,8 +15,9 @@ from panorai_graph.geometry.poses import Pose
 from panorai_graph.geometry.rasters import Raster, grid_of
 from panorai_graph.geometry.sphere import length, unit
 from panorai_graph.geometry.types import Floats
+from panorai_graph.observed import NO_POINTS, digests_of, track_reader
 from panorai_graph.settings import Settings
-from panorai_graph.shots import Shot, tracks_in_view
+from panorai_graph.shots import Shot
 from panorai_graph.store.snapshot import Row, Snapshot
 from panorai_graph.store.tables.planning import FOLD, HEADINGS, PITCHES, RING
 
@@ -33,14 +34,13 @@ class Member:
 
 
 def _plan(snapshot: Snapshot, _: Settings) -> Iterator[Unit]:
-    depths, tracks = snapshot.keyed("FROM depths"), cache(partial(tracks_in_view, snapshot))
+    depths, tracks = snapshot.keyed("FROM depths"), track_reader(snapshot)
     # Supplied depth is scaled to the tracks that its view observes.
-    tracked = snapshot.mapping("""
-        SELECT view, bit_xor(hash(x, y, z)) FROM observations JOIN stored.tracks ON id = track
-        WHERE view IN (SELECT view FROM stored.depths WHERE stage_run IS NULL) GROUP BY view""")
+    supplied = [name for name, row in depths.items() if not row["stage_run"]]
+    tracked = dict(zip(supplied, digests_of(snapshot, supplied), strict=True))
 
     def prepare(row: Row, members: list[Member]) -> Job:
-        own = [tracks()[m.shot.name] if m.shot.name in tracked else np.empty((0, 3)) for m in members]
+        own = [tracks(m.shot.name) if m.shot.name in tracked else NO_POINTS for m in members]
         return partial(_walkway, row, members, own)
 
     for scene in scenes_of(snapshot, gated=True):

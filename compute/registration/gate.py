@@ -17,12 +17,13 @@ class Gated:
     counts: dict[str, Ints]  # by view: checked, rejected, behind, degenerate
 
 
-def gate(track: Ints, view: Ints, origins: Floats, rays: Floats, views: int, options: Triangulate) -> Gated:
+def gate(track: Ints, view: Ints, origins: Floats, rays: Floats, core: Bools, options: Triangulate) -> Gated:
     """A bad pose spoils most of its view's observations, while bad matches spoil a few of every view's.
 
-    The worst views go first, since a bad pose also makes its neighbours look bad in two-view tracks.
+    The worst views go first, since a bad pose also makes its neighbours look bad in two-view tracks. `core` has
+    the views all of whose observations are here.
     """
-    consistent = np.ones(views, bool)
+    consistent = np.ones(views := len(core), bool)
     counts = {name: np.zeros(views, int) for name in ("checked", "rejected", "behind", "degenerate")}
     checked, rejected = counts["checked"], counts["rejected"]
     while True:
@@ -42,5 +43,5 @@ def gate(track: Ints, view: Ints, origins: Floats, rays: Floats, views: int, opt
         if not bad.any():
             return Gated(rows, found, consistent, counts)
         consistent &= ~(bad & (share >= 0.9 * share[bad].max()))
-        if consistent.sum() < max(2, options.min_consistent * views):
+        if consistent.sum() < 2 or consistent[core].mean() < options.min_consistent:
             consistent[:] = False

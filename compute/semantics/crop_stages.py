@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 
-from panorai_graph.compute.semantics.looks import GROUPS_IN, READ, log_odds, promising, words_of
+from panorai_graph.compute.blocks import blocks_of
+from panorai_graph.compute.semantics.looks import GROUPS_IN, crops_in, log_odds, promising, words_of
 from panorai_graph.compute.stage import Job, Result, Stage, Unit, content_hash, digests, ready, table_of
 from panorai_graph.formats import models
 from panorai_graph.formats.concepts import RIVALS
@@ -29,9 +30,11 @@ def _plan_every(place: int, snapshot: Snapshot, settings: Settings) -> Iterator[
 
 def _plan_likely(place: int, snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
     """The later looks of the groups in which the look at that place may show a concept."""
-    concepts, wanted = to_verify(snapshot, settings), []
-    for run in digests(snapshot, "groups") if concepts else []:
-        crops = snapshot.recall(f"FROM ({READ}) WHERE place = {place}", run)
+    concepts, grouped, wanted = to_verify(snapshot, settings), digests(snapshot, "groups"), []
+    for block in blocks_of(snapshot) if concepts else []:
+        if (run := f"groups:{block.name}") not in grouped:
+            continue
+        crops = crops_in(snapshot, block, f"place = {place}")
         likely = promising(log_odds(snapshot, crops, concepts)[0], settings.verification)
         sql = f"SELECT unnest(looks[{place + 1}:], recursive := true), stage_run {GROUPS_IN} AND number IN ?"
         wanted += snapshot.rows(sql, run, crops["number"].to_numpy()[likely].tolist()) if likely.any() else []
@@ -46,7 +49,8 @@ def _units(snapshot: Snapshot, looks: list[Row], options: Crops) -> Iterator[Uni
         by_view[look["view"]].append(look)
 
     def prepare(shot: Shot, windows: list[Key], basis: str) -> Job:
-        earlier = snapshot.query("FROM history.crops WHERE basis = ? ORDER BY _from DESC", basis).to_pylist()
+        sql = "FROM history.crops WHERE view = ? AND basis = ? ORDER BY _from DESC"
+        earlier = snapshot.query(sql, shot.name, basis).to_pylist()
         known = {tuple(row[column] for column in WINDOW): row["embedding"] for row in earlier}
         return partial(_embed, shot, windows, known, basis, revision, options)
 
@@ -54,7 +58,7 @@ def _units(snapshot: Snapshot, looks: list[Row], options: Crops) -> Iterator[Uni
         windows = sorted({tuple(look[column] for column in WINDOW) for look in own})
         basis, inputs = (
             content_hash([shots[name].reads, revision, options.pixels]),
-            [*shots[name].inputs, f"run:{own[0]['stage_run']}"],
+            [*shots[name].inputs, *sorted({f"run:{look['stage_run']}" for look in own})],
         )
         yield Unit(name, [basis, windows], inputs, partial(prepare, shots[name], windows, basis), revision)
 

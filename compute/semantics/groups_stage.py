@@ -1,18 +1,18 @@
-"""`groups`: the things that stand out among each scene's surface samples. It knows no concept."""
+"""`groups`: the things that stand out among each block's surface samples. It knows no concept."""
 
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
+from panorai_graph.compute.blocks import blocks_of
 from panorai_graph.compute.depth.sampling import Samples
 from panorai_graph.compute.depth.surfaces_stage import depth_reader
-from panorai_graph.compute.scenes import Scene, scenes_of
+from panorai_graph.compute.scenes import Scene
 from panorai_graph.compute.semantics.proposing import Sources, propose
 from panorai_graph.compute.stage import Job, Result, Stage, Unit, table_of
 from panorai_graph.lexicon import to_verify
 from panorai_graph.settings import Settings
-from panorai_graph.shots import tracks_in_view
 from panorai_graph.store.schema import WINDOW
 from panorai_graph.store.snapshot import Snapshot
 
@@ -24,19 +24,19 @@ def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
         snapshot.mapping("SELECT stage_run, arrays FROM stored.surfaces"),
         snapshot.keyed("FROM appearances"),
     )
-    depths, tracks = snapshot.keyed("FROM depths"), cache(partial(tracks_in_view, snapshot))
+    depths = snapshot.keyed("FROM depths")
 
     def prepare(scene: Scene, blob: str) -> Job:
         shots, rows = scene.shots, [appearances.get(name) for name in scene.names]
         sources = Sources(
             scene.poses,
-            depth_reader(scene, depths, tracks()),
+            depth_reader(snapshot, scene, depths),
             lambda view: shots[view].features(row) if (row := rows[view]) else None,
             lambda view: shots[view].load(PAINT_PIXEL, "RGB"),
         )
-        return partial(_groups, scene, Samples(**snapshot.blobs.bundle(blob)), sources, settings)
+        return partial(_groups, scene, Samples.read(snapshot.blobs, blob), sources, settings)
 
-    for scene in scenes_of(snapshot, gated=True) if to_verify(snapshot, settings) else []:
+    for scene in blocks_of(snapshot) if to_verify(snapshot, settings) else []:
         rows, run = [appearances[name] for name in scene.names if name in appearances], f"surfaces:{scene.name}"
         if run in surfaces and rows:
             reads = [surfaces[run], scene.reads, rows, [depths.get(name) for name in scene.names]]
@@ -46,7 +46,9 @@ def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
 
 def _groups(scene: Scene, samples: Samples, sources: Sources, settings: Settings) -> Result:
     names, rows = scene.names, []
-    for number, group in enumerate(propose(samples, sources, settings.surfaces.spacing_deg, settings.groups)):
+    for number, group in enumerate(
+        propose(samples, sources, scene.core, settings.surfaces.spacing_deg, settings.groups)
+    ):
         looks = [
             {"view": names[view], **dict(zip(WINDOW, window, strict=True))}
             for view, window in zip(group.views, group.windows, strict=True)

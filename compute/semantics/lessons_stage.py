@@ -4,16 +4,17 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 
 import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
+from panorai_graph.compute.blocks import WHOLE, blocks_of
 from panorai_graph.compute.depth.surfaces_stage import NO_DEPTH, depth_reader
-from panorai_graph.compute.scenes import Scene, scenes_of
+from panorai_graph.compute.scenes import Scene
 from panorai_graph.compute.semantics.probes import MOST, Sights, carried, learn, marked
-from panorai_graph.compute.stage import Job, Result, Stage, Unit, table_of
+from panorai_graph.compute.stage import Job, Result, Stage, Unit, content_hash, table_of
 from panorai_graph.errors import some
 from panorai_graph.formats import photos
 from panorai_graph.formats.boxes import EDGES
@@ -22,7 +23,7 @@ from panorai_graph.geometry.rasters import Raster
 from panorai_graph.geometry.sphere import unit
 from panorai_graph.geometry.types import Floats
 from panorai_graph.settings import Appearance, Settings
-from panorai_graph.shots import Shot, shots_of, tracks_in_view
+from panorai_graph.shots import Shot, shots_of
 from panorai_graph.store.blobs import Blob, Blobs
 from panorai_graph.store.snapshot import Row, Snapshot
 
@@ -51,17 +52,19 @@ def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
         examples[row["concept"]].append(row)
     shots, depths = shots_of(snapshot), snapshot.keyed("FROM depths")
     marks, near = {row["view"] for rows in examples.values() for row in rows}, {}
-    for scene in scenes_of(snapshot, gated=True) if marks else []:
+    for scene in blocks_of(snapshot) if marks else []:
         names, centres = scene.names, scene.poses.centre
-        for number in (number for number, name in enumerate(names) if name in marks):
+        for number in (number for number, name in enumerate(names) if name in marks and name not in scene.rim):
             others = nearest_in(KDTree(centres), centres[number], CARRIED + 1).tolist()
             near[names[number]] = scene, [number, *(k for k in others if k != number and names[k] in appearances)]
     described = [name for name in shots if name in appearances]
     spread = [described[number] for number in evenly(len(described), BACKGROUND[0])] if described else []
-    tracks = cache(partial(tracks_in_view, snapshot))
+    if examples and len(described) > WHOLE:  # or every new photo would change every lesson, and so every block
+        spread = sorted(described, key=content_hash)[: BACKGROUND[0]]
 
     def prepare(concept: str, rows: list[Row]) -> Job:
-        places = {name: (scene, depth_reader(scene, depths, tracks()), views) for name, (scene, views) in near.items()}
+        own = {row["view"]: near[row["view"]] for row in rows if row["view"] in near}
+        places = {name: (scene, depth_reader(snapshot, scene, depths), views) for name, (scene, views) in own.items()}
         return partial(
             _lesson, concept, rows, spread, Classroom(shots, appearances, places, snapshot.blobs), settings.appearance
         )

@@ -14,19 +14,13 @@ from panorai_graph.geometry.sphere import unit
 from panorai_graph.geometry.types import Array, Bools, Floats, Ints
 from panorai_graph.settings import Verification
 from panorai_graph.store.schema import WINDOW
-from panorai_graph.store.snapshot import Snapshot
+from panorai_graph.store.snapshot import Snapshot, among
 
 SHARPNESS = 117.0  # SigLIP's learnt scale from a cosine to a logit
 AKIN, SYNONYM = 0.885, 0.925  # cosines to a concept's own words: a rival begins to count less, and is left out
 PROXY = 1.0  # logits off a proxy by itself, which only stands in for the concept
 
 GROUPS_IN = "FROM stored.groups WHERE stage_run = ?"
-# Each look at each of those groups that has been read.
-READ = f"""
-    SELECT number, place, {", ".join(f"look.{column}" for column in ["view", *WINDOW])}, embedding
-    FROM (SELECT number, unnest(looks) AS look, generate_subscripts(looks, 1) AS place {GROUPS_IN})
-    JOIN stored.crops c ON c.view = look.view AND {" AND ".join(f"c.{column} = look.{column}" for column in WINDOW)}
-    QUALIFY row_number() OVER (PARTITION BY number, place ORDER BY c.stage_run) = 1 ORDER BY number, place"""
 
 
 @dataclass(frozen=True)
@@ -97,10 +91,21 @@ def log_odds(snapshot: Snapshot, crops: pa.Table, concepts: list[Concept]) -> tu
     return odds.round(4), likeliest  # or they would depend, in the last bit, on what else was read
 
 
+def crops_in(snapshot: Snapshot, block: Scene, condition: str = "true") -> pa.Table:
+    """Each look at each of its groups that has been read. `place` is 1 for a group's first."""
+    same = " AND ".join(f"c.{column} = look.{column}" for column in ["view", *WINDOW])
+    sql = f"""
+        SELECT number, place, {", ".join(f"look.{column}" for column in ["view", *WINDOW])}, embedding
+        FROM (SELECT number, unnest(looks) AS look, generate_subscripts(looks, 1) AS place {GROUPS_IN})
+        JOIN stored.crops c ON {same} WHERE c.view IN {among(block.names)} AND {condition}
+        QUALIFY row_number() OVER (PARTITION BY number, place ORDER BY c.stage_run) = 1 ORDER BY number, place"""
+    return snapshot.query(sql, f"groups:{block.name}")
+
+
 def read_looks(snapshot: Snapshot, scene: Scene, concepts: list[Concept], asked: list[Concept]) -> Looks:
     run, numbers = f"groups:{scene.name}", {name: view for view, name in enumerate(scene.names)}
-    groups = snapshot.recall(f"SELECT samples, salience {GROUPS_IN} ORDER BY number", run)
-    crops = snapshot.recall(READ, run)
+    groups = snapshot.query(f"SELECT samples, salience {GROUPS_IN} ORDER BY number", run)
+    crops = crops_in(snapshot, scene)
     return Looks(
         [concepts.index(concept) for concept in asked],
         [members.values.to_numpy().astype(np.intp) for members in groups["samples"]],

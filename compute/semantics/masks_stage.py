@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import astuple
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from panorai_graph.compute.depth.surfaces_stage import NO_DEPTH, NO_POINTS
+from panorai_graph.compute.depth.surfaces_stage import NO_DEPTH
+from panorai_graph.compute.objects.hypothesis import SAMPLED
 from panorai_graph.compute.objects.witness import DEPTH_SLACK
 from panorai_graph.compute.stage import Job, Result, Stage, Unit, table_of
 from panorai_graph.formats import models
@@ -17,8 +18,9 @@ from panorai_graph.geometry.rasters import Raster
 from panorai_graph.geometry.sphere import length
 from panorai_graph.geometry.types import Floats, Ints
 from panorai_graph.geometry.windows import Window
+from panorai_graph.observed import track_reader
 from panorai_graph.settings import Masks, Settings
-from panorai_graph.shots import Shot, shots_of, tracks_in_view
+from panorai_graph.shots import Shot, shots_of
 from panorai_graph.store.blobs import Blob
 from panorai_graph.store.schema import WINDOW
 from panorai_graph.store.snapshot import Row, Snapshot
@@ -26,11 +28,10 @@ from panorai_graph.store.snapshot import Row, Snapshot
 # Large in the view, but not so large that the crop distorts.
 BEST = f"""
     SELECT o.object, o.survey, s.frame, o.view, {", ".join(f"o.{column}" for column in WINDOW)},
-           h.samples, f.arrays AS surfaces, [p.x, p.y, p.z, p.qw, p.qx, p.qy, p.qz] AS pose
+           h.samples, h.surfaces, [p.x, p.y, p.z, p.qw, p.qx, p.qy, p.qz] AS pose
     FROM object_views o JOIN stored.sightings s USING (object, survey) JOIN stored.views v ON v.name = o.view
     JOIN local_poses p ON (p.view, p.frame) = (o.view, s.frame)
-    LEFT JOIN stored.hypothesis_samples h ON h.hypothesis = s.hypothesis
-    LEFT JOIN stored.surfaces f ON (f.frame, f.survey) = (s.frame, s.survey)
+    LEFT JOIN {SAMPLED} h ON h.hypothesis = s.hypothesis
     WHERE s.state = 'confirmed' AND verdict = 'confirms' AND v.photo NOTNULL
     QUALIFY row_number() OVER (
         PARTITION BY o.object, o.survey ORDER BY o.score * least(sqrt(hfov_deg * vfov_deg), 50)
@@ -40,11 +41,11 @@ MARGIN = 1.25
 
 def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
     rows, shots, depths = snapshot.rows(BEST, settings.masks.views), shots_of(snapshot), snapshot.keyed("FROM depths")
-    revision, tracks = models.revision(settings.masks.model) if rows else "", cache(partial(tracks_in_view, snapshot))
+    revision, tracks = models.revision(settings.masks.model) if rows else "", track_reader(snapshot)
 
     def prepare(row: Row) -> Job:
         view = row["view"]
-        return partial(_mask, row, shots[view], depths.get(view), tracks().get(view, NO_POINTS), revision, settings)
+        return partial(_mask, row, shots[view], depths.get(view), tracks(view), revision, settings)
 
     for row in rows:
         shot, reads = shots[row["view"]], [row, shots[row["view"]].reads, depths.get(row["view"])]

@@ -53,8 +53,8 @@ class Sources:
         return bearings, ranges, features.cells(bearings)[1] & ~(known & (surface < HIDDEN * ranges))
 
 
-def propose(samples: Samples, sources: Sources, spacing_deg: float, options: Groups) -> list[Proposal]:
-    """The most salient nodes of the samples' tree. Of nested ones of like size, only the best stays."""
+def propose(samples: Samples, sources: Sources, core: Bools, spacing_deg: float, options: Groups) -> list[Proposal]:
+    """The most salient nodes of the samples' tree that reach the `core`. Of like nested ones, the best stays."""
     if len(samples.points) < SMALLEST:
         return []
     features, contrast = describe_samples(samples, sources)
@@ -79,7 +79,7 @@ def propose(samples: Samples, sources: Sources, spacing_deg: float, options: Gro
         if own[1] >= 0 and asked[own[0]] < options.per_view:
             found.append(Proposal(members, value, own[own >= 0], shown[own >= 0]))
             asked[own[0]] += 1
-    return found
+    return [group for group in found if core[samples.owner[group.samples]].any()]
 
 
 def _salient(tree: Tree, features: Floats, links: Ints, contrast: Floats, shell: Bools) -> tuple[Ints, Floats]:

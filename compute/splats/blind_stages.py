@@ -7,7 +7,7 @@ from panorai_graph.compute.depth.depth_stage import Layer, depth_row, plan_depth
 from panorai_graph.compute.depth.neighbours_stage import choosing
 from panorai_graph.compute.depth.stereo_stage import plan_stereo, rigs_of
 from panorai_graph.compute.splats.split_stage import splits_of
-from panorai_graph.compute.stage import Result, Stage, Unit, digests, table_of
+from panorai_graph.compute.stage import Result, Stage, Unit, table_of
 from panorai_graph.geometry.rasters import Raster
 from panorai_graph.settings import Settings
 from panorai_graph.shots import Shot
@@ -33,13 +33,10 @@ def _is_wanted(settings: Settings) -> bool:
 
 
 def _plan_neighbours(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
-    triangulated = digests(snapshot, "triangulate")
     for scene, _, split in splits_of(snapshot) if _is_wanted(settings) else []:
-        if (run := f"triangulate:{scene.name}") in triangulated:
-            prepare = partial(choosing, snapshot, scene, scene.names, settings.neighbours, "blind_neighbours")
-            yield Unit(
-                scene.name, [triangulated[run], scene.reads], [f"run:{run}", f"run:{split['stage_run']}"], prepare
-            )
+        reads, inputs = scene.tracked(snapshot)
+        prepare = partial(choosing, snapshot, scene, scene.names, settings.neighbours, "blind_neighbours")
+        yield Unit(scene.name, reads, [*inputs, f"run:{split['stage_run']}"], prepare)
 
 
 def _plan_depth(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:

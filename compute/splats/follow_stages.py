@@ -9,23 +9,24 @@ from scipy.spatial import KDTree
 
 from panorai_graph.compute.depth.depth_stage import Layer, depth_row
 from panorai_graph.compute.depth.stereo_stage import photo_for_depth
+from panorai_graph.compute.objects.hypothesis import SAMPLED
 from panorai_graph.compute.scenes import scenes_of
 from panorai_graph.compute.stage import Job, Result, Stage, Unit, content_hash, table_of
 from panorai_graph.geometry.poses import Pose
 from panorai_graph.geometry.sphere import length
-from panorai_graph.geometry.types import Floats, Ints
+from panorai_graph.geometry.types import Ints
 from panorai_graph.settings import Settings
 from panorai_graph.shots import Shot
 from panorai_graph.splats import Splat, poses_in
+from panorai_graph.store.blobs import Blobs
 from panorai_graph.store.schema import BOX, FILLED
 from panorai_graph.store.snapshot import Row, Snapshot
 
 STEP = 1.25  # in range among a pixel's neighbours; beyond it, the pixel's own is a blend of two surfaces
 MARGIN = 0.08  # around an object's box, as a share of its diagonal
 SIGHTED = f"""
-    SELECT object, samples, [{", ".join(BOX)}] AS box FROM stored.sightings
-    LEFT JOIN stored.hypothesis_samples USING (hypothesis)
-    WHERE (frame, survey) = (?, ?) AND x NOTNULL ORDER BY object"""
+    SELECT object, samples, surfaces, [{", ".join(BOX)}] AS box FROM stored.sightings
+    LEFT JOIN {SAMPLED} USING (hypothesis) WHERE (frame, survey) = (?, ?) AND x NOTNULL ORDER BY surfaces, object"""
 
 
 def _reader(snapshot: Snapshot, rows: dict[str, Row]) -> Callable[[str], Splat]:
@@ -65,30 +66,27 @@ def _plan_cutouts(snapshot: Snapshot, _: Settings) -> Iterator[Unit]:
     rows = snapshot.keyed("FROM stored.splats")
     read = _reader(snapshot, rows)
 
-    def prepare(name: str, sighted: list[Row], surfaces: list[str]) -> Job:
-        return partial(
-            _cutouts, rows[name], read(name), sighted, [snapshot.blobs.arrays(b, "points")[0] for b in surfaces]
-        )
+    def prepare(name: str, sighted: list[Row]) -> Job:
+        return partial(_cutouts, rows[name], read(name), sighted, snapshot.blobs)
 
     for name, row in rows.items():
-        if sighted := snapshot.rows(SIGHTED, *(scene := (row["frame"], row["survey"]))):
-            surfaces = snapshot.column("SELECT arrays FROM stored.surfaces WHERE (frame, survey) = (?, ?)", *scene)
+        if sighted := snapshot.rows(SIGHTED, row["frame"], row["survey"]):
             inputs = [f"splat:{name}", *(found["object"] for found in sighted)]
-            yield Unit(name, [row["arrays"], sighted, surfaces], inputs, partial(prepare, name, sighted, surfaces))
+            yield Unit(name, [row["arrays"], sighted], inputs, partial(prepare, name, sighted))
 
 
-def _cutouts(row: Row, splat: Splat, sighted: list[Row], surfaces: list[Floats]) -> Result:
+def _cutouts(row: Row, splat: Splat, sighted: list[Row], blobs: Blobs) -> Result:
     """A Gaussian in an object's box is the object's if the surface sample nearest to it is. That leaves the floor."""
     means, rows = splat.frame_from_own.points(splat.gaussians.means.astype(float)), []
     sizes = splat.frame_from_own.scale * np.exp(splat.gaussians.log_scales.max(1))
-    index, samples = KDTree(means), KDTree(surfaces[0]) if surfaces and len(surfaces[0]) else None
+    index, samples = KDTree(means), lru_cache(1)(lambda blob: KDTree(blobs.arrays(blob, "points")[0]))
     for found in sighted:
         low, high = np.reshape(found["box"], (2, 3))
         middle, half = (low + high) / 2, (high - low) / 2 + MARGIN * length(high - low)
         near: Ints = np.array(index.query_ball_point(middle, half.max(), np.inf, return_sorted=True), int)
         near = near[(np.abs(means[near] - middle) <= half).all(1) & (sizes[near] < length(half) / 2)]
-        if samples is not None and found["samples"]:
-            near = near[np.isin(samples.query(means[near])[1], found["samples"])]
+        if found["samples"]:
+            near = near[np.isin(samples(found["surfaces"]).query(means[near])[1], found["samples"])]
         if len(near):
             rows.append({"object": found["object"], "gaussians": len(near), "members": near})
     rows = [own | {"splat": row["id"], "of_arrays": row["arrays"]} for own in rows]

@@ -1,18 +1,17 @@
 """A scene's photos and depth as a splat may use them."""
 
 from dataclasses import dataclass
-from functools import cache, partial
 
 import numpy as np
 
-from panorai_graph.compute.depth.surfaces_stage import NO_POINTS
 from panorai_graph.compute.scenes import Scene
 from panorai_graph.compute.splats.blind_stages import blind_depths
 from panorai_graph.geometry.cameras import Camera
 from panorai_graph.geometry.poses import Pose
 from panorai_graph.geometry.rasters import Raster, grid_of
 from panorai_graph.geometry.types import Floats
-from panorai_graph.shots import Shot, tracks_in_view
+from panorai_graph.observed import NO_POINTS, track_reader
+from panorai_graph.shots import Shot
 from panorai_graph.store.snapshot import Row, Snapshot
 
 
@@ -47,10 +46,10 @@ class Photo:
 def photos_of(snapshot: Snapshot, scene: Scene, fov_deg: float) -> list[Photo]:
     if not scene.shots:
         return []
-    depths, poses, tracks = blind_depths(snapshot), scene.poses, cache(partial(tracks_in_view, snapshot))
+    depths, poses, tracks = blind_depths(snapshot), scene.poses, track_reader(snapshot)
     photos = []
     for number, shot in enumerate(scene.shots):
         row = depths.get(shot.name)
-        own = tracks().get(shot.name) if row and not row["stage_run"] else None
+        own = tracks(shot.name) if row and not row["stage_run"] else None
         photos.append(Photo(shot, poses[number], fov_deg, row, own))
     return photos

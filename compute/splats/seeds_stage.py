@@ -14,13 +14,14 @@ from panorai_graph.compute.splats.blind_stages import blind_depths
 from panorai_graph.compute.splats.photos import Photo, photos_of
 from panorai_graph.compute.splats.seeding import Seeds, exposures, from_depth, thinned
 from panorai_graph.compute.splats.split_stage import splits_of
-from panorai_graph.compute.stage import Job, Result, Stage, Unit, digests, table_of
+from panorai_graph.compute.stage import Job, Result, Stage, Unit, table_of
 from panorai_graph.errors import StageError
 from panorai_graph.geometry.groups import best_by, evenly, split_by
 from panorai_graph.geometry.poses import Pose
 from panorai_graph.geometry.sphere import angle_between, lattice, length
 from panorai_graph.geometry.triangulation import triangulate
 from panorai_graph.geometry.types import Floats, Ints
+from panorai_graph.observed import observed_by
 from panorai_graph.settings import Settings, Splat
 from panorai_graph.store.blobs import Blob
 from panorai_graph.store.schema import GUESSED
@@ -35,9 +36,8 @@ BACKDROP, MOST_BACKDROP = 50, 2000  # one seed in so many stands far off, for th
 FAR = 3.0  # times the distance of nearly all other seeds
 HORIZON = 0.6  # of the backdrop's distance; what ends up beyond it is backdrop too
 SEEN = """
-    SELECT view, dense_rank() OVER (ORDER BY track) - 1 AS track, bx, "by", bz FROM (
-        FROM observations WHERE stage_run = ? AND view IN (SELECT unnest(?::VARCHAR[])) AND bz >= ?
-        QUALIFY count(*) OVER (PARTITION BY track) > 1)
+    SELECT view, dense_rank() OVER (ORDER BY id) - 1 AS track, bx, "by", bz
+    FROM (FROM {} WHERE bz >= ? QUALIFY count(*) OVER (PARTITION BY id) > 1)
     ORDER BY track, view"""
 
 
@@ -57,19 +57,22 @@ class Sights:
 def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
     options = settings.splat
 
-    def prepare(scene: Scene, run: str) -> Job:
-        seen = snapshot.query(SEEN, run, scene.names, float(np.cos(np.radians(options.fov_deg) / 2)) - 1e-6)
+    def prepare(scene: Scene) -> Job:
+        seen = snapshot.query(
+            SEEN.format(observed_by(snapshot, scene.names)),
+            float(np.cos(np.radians(options.fov_deg) / 2)) - 1e-6,
+        )
         view = pc.index_in(seen["view"], pa.array(scene.names)).to_numpy()
         sights = Sights(seen["track"].to_numpy(), view, np.column_stack([seen[axis] for axis in ("bx", "by", "bz")]))
         return partial(_seed, scene, photos_of(snapshot, scene, options.fov_deg), sights, settings)
 
-    triangulated, depths = digests(snapshot, "triangulate"), blind_depths(snapshot) if options.init == "depth" else {}
+    depths = blind_depths(snapshot) if options.init == "depth" else {}
     for scene, _, split in splits_of(snapshot):
-        run, rows = f"triangulate:{scene.name}", [depths.get(name) for name in scene.names]
-        inputs = [*scene.inputs, f"run:{run}", f"run:{split['stage_run']}"]
+        (tracks, runs), rows = scene.tracked(snapshot), [depths.get(name) for name in scene.names]
+        inputs = [*scene.inputs, *runs, f"run:{split['stage_run']}"]
         inputs += [f"run:{row['stage_run']}" if row["stage_run"] else f"depth:{row['view']}" for row in rows if row]
-        reads = [triangulated.get(run), scene.reads, [shot.reads for shot in scene.shots], rows]
-        yield Unit(scene.name, reads, inputs, partial(prepare, scene, run))
+        reads = [tracks, [shot.reads for shot in scene.shots], rows]
+        yield Unit(scene.name, reads, inputs, partial(prepare, scene))
 
 
 def _seed(scene: Scene, photos: list[Photo], sights: Sights, settings: Settings) -> Result:

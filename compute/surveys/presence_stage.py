@@ -1,25 +1,27 @@
-"""`presence`: each scene's located hypotheses against the rays of each other survey in its space."""
+"""`presence`: each block's located hypotheses against the rays of each other survey in its space."""
 
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
+from scipy.spatial import KDTree
 
-from panorai_graph.compute.depth.surfaces_stage import NO_POINTS
+from panorai_graph.compute.blocks import WHOLE
 from panorai_graph.compute.objects.hypothesis import Names, fetch_hypotheses
 from panorai_graph.compute.objects.joining import JOINED, carry, space_of
 from panorai_graph.compute.objects.loading import Case, cases_of
 from panorai_graph.compute.scenes import Scene, scenes_of
 from panorai_graph.compute.stage import Job, Result, Stage, Unit, digests, table_of
 from panorai_graph.compute.surveys.rays import Rays, sound
-from panorai_graph.geometry.groups import evenly
+from panorai_graph.geometry.groups import evenly, nearest_in
 from panorai_graph.geometry.rasters import Raster
 from panorai_graph.geometry.types import Floats
+from panorai_graph.observed import NO_POINTS, tracks_in_view
 from panorai_graph.settings import Presence, Settings
-from panorai_graph.shots import DEPTH_PIXEL, tracks_in_view
+from panorai_graph.shots import DEPTH_PIXEL
 from panorai_graph.store.schema import MEASURED
-from panorai_graph.store.snapshot import Row, Snapshot
+from panorai_graph.store.snapshot import Row, Snapshot, among
 
 MOST_POINTS = 256  # of a hypothesis
 WEIGHTS = 0.5, 0.25  # of a matched range and of a filled one: it takes two views, or four, to see through a point
@@ -28,32 +30,34 @@ WEIGHTS = 0.5, 0.25  # of a matched range and of a filled one: it takes two view
 def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
     if len(snapshot.rows("FROM surveys")) < 2:
         return
-    found, triangulated = digests(snapshot, "hypotheses"), digests(snapshot, "triangulate")
-    joined, depths = snapshot.keyed(JOINED), snapshot.keyed("FROM depths")
-    tracks = cache(partial(tracks_in_view, snapshot))
+    found, joined, depths = digests(snapshot, "hypotheses"), snapshot.keyed(JOINED), snapshot.keyed("FROM depths")
 
     def prepare(case: Case, witness: Scene, frames: list[Row]) -> Job:
-        hypotheses = fetch_hypotheses(snapshot, f"hypotheses:{case.scene.name}")
+        hypotheses, own = fetch_hypotheses(snapshot, f"hypotheses:{case.scene.name}"), witness.own(depths)
         # Nothing checks the range of a track with two views, and a false one would see through anything.
-        seen = {n: tracks("true" if n in depths else "view_count > 2").get(n, NO_POINTS) for n in witness.names}
-        rays = partial(_rays, witness, depths, seen)
+        seen = tracks_in_view(snapshot, witness.names, f"view_count > 2 OR view IN {among(own)}")
+        rays = partial(_rays, witness, own, seen)
         return partial(_presence, case.fetch().names, hypotheses, witness, frames, rays, settings.presence)
 
-    scenes = [scene for scene in scenes_of(snapshot, gated=True) if f"triangulate:{scene.name}" in triangulated]
+    scenes = {scene: KDTree(scene.poses.centre) for scene in scenes_of(snapshot, gated=True)}
     for case in cases_of(snapshot, settings):
         own, run = case.scene, f"hypotheses:{case.scene.name}"
         for other in scenes if run in found else []:
             if other.survey != own.survey and space_of(other.frame, joined) == space_of(own.frame, joined):
                 frames = [joined[own.frame], joined[other.frame]] if own.frame != other.frame else []
-                rays = f"triangulate:{other.name}"
-                reads = [found[run], triangulated[rays], other.reads, [depths.get(n) for n in other.names], frames]
-                inputs = [f"run:{run}", f"run:{rays}", *(f"depth:{name}" for name in other.names if name in depths)]
-                yield Unit(f"{own.name} | {other.name}", reads, inputs, partial(prepare, case, other, frames))
+                witness, centres = other, carry(*frames).points(own.poses.centre) if frames else own.poses.centre
+                if len(other.shots) > WHOLE:
+                    near = np.unique(nearest_in(scenes[other], centres, settings.presence.views))
+                    witness = other.part(near, "", np.ones(len(near), bool))
+                (tracks, inputs), maps = witness.tracked(snapshot), witness.own(depths)
+                inputs = [f"run:{run}", *inputs, *(f"depth:{name}" for name in maps)]
+                reads = [found[run], tracks, maps, frames]
+                yield Unit(f"{own.name} | {other.name}", reads, inputs, partial(prepare, case, witness, frames))
 
 
 def _rays(scene: Scene, depths: dict[str, Row], tracks: dict[str, Floats], view: int) -> Rays:
     shot = scene.shots[view]
-    row, own = depths.get(shot.name), tracks[shot.name]
+    row, own = depths.get(shot.name), tracks.get(shot.name, NO_POINTS)
     if not row or not (depth := shot.fitted_depth(row, own)).support.any():
         return Rays(None, None, NO_POINTS if row else own)
     if not row["stage_run"]:

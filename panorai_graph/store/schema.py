@@ -69,7 +69,7 @@ CLAIM = [
     Column("view_count", INT, "Views that confirm it."),
     Column("reasons", TEXTS, "Why it is not confirmed, as reason codes."),
     Column("tracks", TEXTS, "Its supporting tracks."),
-    Column("members", TEXTS, "When `reduction` fused it, the hypotheses that went into it."),
+    Column("members", TEXTS, "When it was fused, the hypotheses that went into it."),
 ]
 VERDICT = [
     VIEW,

@@ -3,11 +3,11 @@
 import re
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property, wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import duckdb
 import pyarrow as pa
@@ -20,6 +20,7 @@ from panorai_graph.store.tables import TABLES
 from panorai_graph.store.views import VIEWS
 
 Row = dict[str, Any]
+P, T = ParamSpec("P"), TypeVar("T")
 
 RELATION = re.compile(r'(?:\b(stored|history)"?\s*\.\s*"?)?(\w+)')
 CATALOG_WORDS = re.compile(r"\b(show|information_schema|duckdb_\w+)\b", re.IGNORECASE)
@@ -36,6 +37,36 @@ SQL_TYPES = {
 
 def literal(text: str | Path) -> str:
     return "'" + str(text).replace("'", "''") + "'"
+
+
+def among(texts: Iterable[str]) -> str:
+    """A list for `IN`. Unlike a parameter, it lets DuckDB skip the row groups that cannot hold any of them."""
+    return f"({', '.join(map(literal, texts)) or 'NULL'})"
+
+
+def remembered(function: Callable[Concatenate["Snapshot", P], T]) -> Callable[Concatenate["Snapshot", P], T]:
+    """For a function of a snapshot whose answer nobody changes, and that holds on to no snapshot."""
+
+    @wraps(function)
+    def recall(snapshot: "Snapshot", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return snapshot.memo((function, args, *kwargs.items()), lambda: function(snapshot, *args, **kwargs))
+
+    return recall
+
+
+def _relations_in(sql: str) -> list[tuple[str, str]]:
+    """The schema and name of each table and view that it may name. A public view's schema is ""."""
+    found = dict.fromkeys(RELATION.findall(sql.lower()))
+    return [(schema, name) for schema, name in found if name in (TABLES if schema else VIEWS)]
+
+
+@cache
+def _tables_behind(view: str) -> frozenset[str]:
+    tables, waiting = set(), [("", view)]
+    for schema, name in waiting:
+        tables |= {name} if schema or name == "commits" else set()
+        waiting += [] if schema else [other for other in _relations_in(VIEWS[name].sql) if other not in waiting]
+    return frozenset(tables)
 
 
 def sql_type(arrow: pa.DataType) -> str:
@@ -56,7 +87,8 @@ class Snapshot:
         self.blobs = Blobs(root / "blobs")
         self._files = [file for file in files if file.first_version <= version]
         self._defined: set[tuple[str, str]] = set()
-        self._answers: dict[tuple[str, str], pa.Table] = {}
+        self._memos: dict[Hashable, tuple[Any, set[str]]] = {}  # each with the tables that it was made from
+        self._read: set[str] = set()
 
     def query(self, sql: str, *parameters: object) -> pa.Table:
         """Run the package's own SQL. A user's goes through `guard.run_query`."""
@@ -73,9 +105,26 @@ class Snapshot:
 
     def recall(self, sql: str, *parameters: object) -> pa.Table:
         """`query`, remembered. A version never changes, and stages plan with many of the same questions."""
-        if (key := (sql, repr(parameters))) not in self._answers:
-            self._answers[key] = self.query(sql, *parameters)
-        return self._answers[key]
+        return self.memo((sql, repr(parameters)), lambda: self.query(sql, *parameters))
+
+    def memo(self, key: Hashable, make: Callable[[], T]) -> T:
+        if key not in self._memos:
+            outer, self._read = self._read, set()
+            try:
+                self._memos[key] = make(), self._read
+            finally:
+                self._read = outer
+        value: T = self._memos[key][0]
+        self._read |= self._memos[key][1]
+        return value
+
+    def inherit(self, older: "Snapshot", kinds: set[str]) -> None:
+        """Take over what it remembers of the tables that commits of these kinds, if all are stages, left alone."""
+        files, before = set(self._files), set(older._files)
+        if kinds <= {file.maker for file in files}:
+            touched = (files ^ before) | {file for file in files if file.maker in ("", *kinds)}
+            changed = {"commits", *(file.table for file in touched)}
+            self._memos = {key: memo for key, memo in older._memos.items() if changed.isdisjoint(memo[1])}
 
     def rows(self, sql: str, *parameters: object) -> list[Row]:
         rows: list[Row] = self.recall(sql, *parameters).to_pylist()
@@ -126,8 +175,9 @@ class Snapshot:
             raise
 
     def _define_names_in(self, sql: str) -> None:
-        for schema, name in dict.fromkeys(RELATION.findall(sql.lower())):
-            if (schema, name) in self._defined or name not in (TABLES if schema else VIEWS):
+        for schema, name in _relations_in(sql):
+            self._read |= {name} if schema else _tables_behind(name)
+            if (schema, name) in self._defined:
                 continue
             self._defined.add((schema, name))
             if schema:

@@ -45,8 +45,12 @@ class Store:
             return {kind for _, _, kind, _ in book.commits(upto, after)}
 
     def refreshed(self, snapshot: Snapshot) -> Snapshot:
-        """The newest version: this same snapshot, with all that it has loaded, when there is no newer one."""
-        return snapshot if snapshot.version == self.head() else self.snapshot()
+        """The newest version, with all that this snapshot has loaded and that still holds."""
+        if snapshot.version == self.head():
+            return snapshot
+        newest = self.snapshot()
+        newest.inherit(snapshot, self.kinds_between(snapshot.version, newest.version))
+        return newest
 
     @contextmanager
     def staging(self) -> Iterator[Staging]:

@@ -12,9 +12,9 @@ from panorai_graph.geometry.poses import Similarity, rotation_from_quaternion
 from panorai_graph.geometry.types import Array, Floats
 from panorai_graph.queries.pages.inventory import Inventory
 from panorai_graph.queries.pages.sheets import Sheet, tracks_of
-from panorai_graph.store.blobs import Blobs
+from panorai_graph.store.blobs import Blobs, opened_bundle
 
-MOST_POINTS = 1_500_000  # of one survey
+MOST_POINTS = 1_500_000  # of one frame
 FLOOR, CUT = 0.15, 1.25  # of the cameras' height: the floor is below the one, and a ceiling above the other
 PAPER, FLOORING, INK = np.array([(255, 255, 255), (232, 237, 242), (58, 74, 94)])
 
@@ -27,7 +27,7 @@ def cloud_of(inventory: Inventory, sheet: Sheet) -> tuple[Array, float]:
         turn = rotation_from_quaternion(np.array([frame[key] for key in ("qw", "qx", "qy", "qz")], float))
         site_from_frame = Similarity(frame["scale"], turn, np.array([frame[axis] for axis in "xyz"], float))
         blobs = snapshot.column("SELECT arrays FROM stored.surfaces WHERE frame = ? AND samples > 0", name)
-        parts += [site_from_frame.points(_samples(snapshot.blobs, blob)) for blob in blobs]
+        parts += [site_from_frame.points(_samples(snapshot.blobs, blob, len(blobs))) for blob in blobs]
         parts += [] if blobs else [tracks_of(inventory, [name], MOST_POINTS)]
     points, eye = np.vstack(parts), sheet.heights[1]
     points = points[sheet.on_deck(points)]
@@ -66,7 +66,9 @@ def draw_cloud(cloud: tuple[Array, float], box: tuple[float, float, float, float
     return buffer.getvalue()
 
 
-@lru_cache(maxsize=4)
-def _samples(blobs: Blobs, blob: str) -> Floats:
-    (points,) = blobs.arrays(blob, "points")
-    return points[:: 1 + len(points) // MOST_POINTS].astype(float)
+@lru_cache(maxsize=1024)
+def _samples(blobs: Blobs, blob: str, parts: int) -> Floats:
+    """A block's share of the points."""
+    with opened_bundle(blobs.path(blob)) as arrays:
+        points = arrays["points"][arrays.get("core", slice(None))]  # stored sites may have none
+    return points[:: 1 + len(points) * parts // MOST_POINTS].astype(float)

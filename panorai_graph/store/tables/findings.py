@@ -15,6 +15,7 @@ from panorai_graph.store.schema import (
     RUN,
     SURVEY,
     TEXT,
+    TEXTS,
     TRANSFER,
     VERDICT,
     VIEW,
@@ -46,7 +47,7 @@ FINDINGS = {
     ),
     "hypothesis_samples": Table(
         "The samples of depth that support a hypothesis besides its tracks.",
-        [HYPOTHESIS, Column("samples", pa.list_(pa.int32()), "Their numbers in `surfaces`."), RUN],
+        [HYPOTHESIS, Column("samples", pa.list_(pa.int32()), "Their numbers in its block's `surfaces`."), RUN],
     ),
     "consistency": Table(
         "How well two of its best views agree on a hypothesis.",
@@ -117,6 +118,20 @@ FINDINGS = {
             Column("contradiction", TEXT, "`concept`, `verified`, `separated`, `depth` or `unlinked`; any makes it 0."),
             Column("affinity", REAL, "The product of the factors."),
             Column("fused", FLAG, "Whether they ended in one hypothesis."),
+            RUN,
+        ],
+    ),
+    "claims": Table(
+        "The hypotheses that stand after fusion.",
+        [
+            HYPOTHESIS,
+            Column("place", INT, "Among its block's, from 0 for the strongest."),
+            Column("rank_score", REAL, "`score` after Soft-NMS."),
+            Column("points", INT, "Its tracks and samples."),
+            Column("share", REAL, "Of those, the share in its block's core; NULL when the survey is one block."),
+            Column("border", TEXTS, "Their ids, if some are outside the core."),
+            Column("size", pa.list_(REAL), "Its height and greatest width."),
+            Column("looks", pa.binary(), "Its mean appearance, a unit vector of float32."),
             RUN,
         ],
     ),

@@ -125,6 +125,14 @@ GEOMETRY = {
             RUN,
         ],
     ),
+    "view_tracks": Table(
+        "Which runs hold each view's observations.",
+        [VIEW, Column("digest", INT, "Of those observations and their tracks. Several runs' combine by XOR."), RUN],
+    ),
+    "block_tracks": Table(
+        "The supplied tracks that each block of a large survey observes.",
+        [Column("track", TEXT, "As supplied."), Column("views", TEXTS, "Those of its core that observe it."), RUN],
+    ),
     "neighbours": Table(
         "The photos that stereo matches each view against.",
         [
@@ -163,12 +171,12 @@ GEOMETRY = {
         key="view",
     ),
     "surfaces": Table(
-        "Even samples of the surfaces that several views' depth agrees on.",
+        "Even samples of the surfaces that several views' depth agrees on, a row for each block.",
         [
             FRAME,
             SURVEY,
             Column("samples", INT, "How many."),
-            Column("arrays", TEXT, "`points`, `owner`, `cell`, `tracked` and `shell`.", blob=True),
+            Column("arrays", TEXT, "`points`, `owner`, `cell`, `tracked`, `shell` and `core`.", blob=True),
             RUN,
         ],
     ),
