@@ -85,6 +85,27 @@ def stations(plant, count, seed):
     return Pose(np.array(chosen), walk(plant, count, seed).world_from_cam)
 
 
+def aisles(seed):
+    """A 48 by 40 m floor with rows of tanks between four aisles, and pipes up to 44 m long above them."""
+    rng, plant = np.random.default_rng(seed), empty_plant(48, 40)
+    for x in np.arange(4, 46, 5.0):
+        for y in (-9, 0, 9):
+            if rng.random() < 0.8:
+                plant.tank(
+                    *(rng.uniform(-0.5, 0.5, 2) + np.array([x, y])), rng.uniform(0.5, 1.6), rng.uniform(1.5, 3.5)
+                )
+    for y, length in zip((-16, -6, 6, 16), rng.permutation([44, 30, 20, 10]), strict=True):
+        plant.pipe(24 + rng.uniform(-1, 1) * (22 - length / 2), y, rng.uniform(4.5, 5.5), length, 0.25)
+    return plant
+
+
+def up_and_down(plant, count, seed):
+    """Along those four aisles."""
+    poses, x = walk(plant, count, seed), np.linspace(2, plant.length - 2, count // 4)
+    y = np.repeat([-13.5, -4.5, 4.5, 13.5], len(x)) + np.random.default_rng(seed).normal(0, 0.2, count)
+    return Pose(np.column_stack([np.r_[x, x[::-1], x, x[::-1]], y, poses.centre[:, 2]]), poses.world_from_cam)
+
+
 def write_hall(folder, plant, condition, seed, views, tracks, place=walk):
     """The options of `Site.ingest`, and the true poses."""
     folder.mkdir(parents=True, exist_ok=True)

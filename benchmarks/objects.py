@@ -1,6 +1,6 @@
 """The object method on rendered halls: its F1, its speed beside PanorAi, and its growth with the hall.
 
-python benchmarks/objects.py quality|speed|growth [--peer PYTHON] [--seed N]
+python benchmarks/objects.py quality|speed|growth|borders [--peer PYTHON] [--seed N]
 
 PYTHON is the interpreter of an environment that has panorai==3.8.0.
 """
@@ -15,10 +15,11 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from halls import CONDITIONS, hall, open_floor, stations, write_hall
+from halls import CONDITIONS, aisles, hall, open_floor, stations, up_and_down, write_hall
 from scoring import confirmed, plant_f1
 
 import panorai_graph
+from panorai_graph.compute import blocks
 from panorai_graph.synthetic.plant import walk
 
 SIZES = [(16, 2000), (16, 6000), (24, 3000), (32, 4000), (48, 6000), (64, 2000)]  # views, tracks
@@ -84,8 +85,21 @@ def growth(folder, arguments):
         )
 
 
+def borders(folder, arguments):
+    """Four aisles of 40 views, cut into blocks and in one piece."""
+    whole = blocks.WHOLE
+    for seed in range(arguments.seed, arguments.seed + 2):
+        plant = aisles(seed)
+        options = write_hall(folder / str(seed), plant, CONDITIONS["false peaks"], seed, 160, 16_000, up_and_down)[0]
+        for blocks.WHOLE in (whole, 1000):
+            took, site = timed(folder, options, "reduction")
+            cut = len(site.sql("from stage_runs where stage = 'fusion'"))
+            found, true = confirmed(site), len(plant.concepts)
+            print(f"{cut} blocks: {len(found)} of {true}, F1 {plant_f1(found, plant):.3f}, {took:.0f} s", flush=True)
+
+
 def main():
-    jobs = {job.__name__: job for job in (quality, speed, growth)}
+    jobs = {job.__name__: job for job in (quality, speed, growth, borders)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("--peer")
