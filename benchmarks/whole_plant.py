@@ -39,17 +39,19 @@ def peak_gb():
 
 def build(folder, options):
     runner.COMMIT_EVERY_S = 0  # a commit a unit gives as many as a night's run on photos
-    site, start = panorai_graph.open(options.sites[0], create=True), time.perf_counter()
+    site, start = panorai_graph.open(options.sites[0], create=True), time.process_time()
     Aisle(folder, options.views // VIEWS, ASSETS, TRACKS).ingest(site, np.arange(options.views))
-    print(f"ingest: {time.perf_counter() - start:.0f} s, {peak_gb():.2f} GB")
-    peaks = defaultdict(float)
+    print(f"ingest: {time.process_time() - start:.0f} CPU s, {peak_gb():.2f} GB", flush=True)
+    peaks, start = defaultdict(float), time.process_time()
 
     def note(stage, done, units):
+        nonlocal start
         peaks[stage] = max(peaks[stage], peak_gb())
         if done == units:
-            print(f"{stage}: {units} units, {peaks[stage]:.2f} GB", flush=True)
+            print(f"{stage}: {units} units, {time.process_time() - start:.0f} CPU s, {peaks[stage]:.2f} GB", flush=True)
+            start = time.process_time()
 
-    print({row["stage"]: round(row["seconds"]) for row in site.run(progress=note).to_pylist() if row["computed"]})
+    site.run(progress=note)
     for name in site.objects(state="confirmed")["id"].to_pylist()[:: options.views // 10]:
         site.review("accept", name)
     print(site.sql(SIZE).to_pylist())

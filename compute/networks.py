@@ -1,6 +1,8 @@
 """What the stages that run torch networks share."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -42,6 +44,19 @@ def device_named(name: str) -> torch.device:
     if name == "cuda" and not torch.cuda.is_available():
         raise StageError("The device is cuda, and PyTorch finds none. Install its CUDA build, or use cpu or auto.")
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def has_bfloat16() -> bool:
+    """Whether this CPU multiplies them itself. Elsewhere they are slower than float32."""
+    return torch.cpu._is_avx512_bf16_supported() and not os.environ.get("PANORAI_GRAPH_FLOAT32")
+
+
+@contextmanager
+def quickly(device: torch.device) -> Iterator[None]:
+    """Inference whose answer needs only two digits. The caller turns it back into float32."""
+    # Unlike inference_mode, no_grad lets autocast keep the weights that it has converted.
+    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16, enabled=device.type == "cpu" and has_bfloat16()):
+        yield
 
 
 def wrapped(x: torch.Tensor, columns: int) -> torch.Tensor:

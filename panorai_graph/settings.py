@@ -173,6 +173,8 @@ class Cams(Group):
     """Scores are the mean over this many densities, each half the one before."""
     pooling: Annotated[float, Field(ge=0, le=4)] = 0.7
     """Logits are blurred over this many of the classifier's cells before they become probabilities."""
+    device: Device = "auto"
+    """`auto` takes CUDA where PyTorch has it."""
 
 
 class Appearance(Group):

@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -9,6 +10,7 @@ from panorai_graph.geometry.cameras import Panorama
 from panorai_graph.synthetic import survey
 from panorai_graph.synthetic.plant import build_plant, walk
 
+os.environ["PANORAI_GRAPH_FLOAT32"] = "1"  # so that every CPU gives the tests the same results
 SLOWEST = ["flat", "test_teaching.py"]
 
 

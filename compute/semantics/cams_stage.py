@@ -28,7 +28,7 @@ def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
 def _cams(shot: Shot, revision: str, options: Cams) -> Result:
     from panorai_graph.compute.semantics import classifier  # loads torch
 
-    network = classifier.load_classifier(options.model, revision)
+    network = classifier.load_classifier(options.model, revision, options.device)
     scores = []
     for octave in range(options.octaves):
         width = classifier.STRIDE * max(round(360 * options.pixels_per_deg / 2**octave / classifier.STRIDE), 6)

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from panorai_graph.compute.networks import close_seam, pretrained, standardised
+from panorai_graph.compute.networks import close_seam, device_named, pretrained, quickly, standardised
 from panorai_graph.errors import StageError
 from panorai_graph.formats.models import require
 from panorai_graph.geometry.cameras import Camera, Panorama
@@ -28,8 +28,8 @@ HANDOVER_DEG = (46, 56)  # latitudes over which the caps take over
 
 
 class Classifier:
-    def __init__(self, name: str) -> None:
-        model = pretrained("AutoModelForImageClassification", name)
+    def __init__(self, name: str, device: str = "cpu") -> None:
+        model = pretrained("AutoModelForImageClassification", name).to(device_named(device))
         if model.config.model_type not in ("resnet", "regnet"):
             raise StageError(
                 f"cams.model is a {model.config.model_type}; dense CAMs need a ResNet or RegNet classifier."
@@ -41,17 +41,18 @@ class Classifier:
 
     def logits(self, picture: Array, support: Array, *, wrap: bool) -> Floats:
         """Class logits (H / 32, W / 32, classes). Unsupported pixels are painted the mean colour."""
-        self._wrap = wrap
+        self._wrap, device = wrap, self._body.device
+        with quickly(device):
+            cells = self._body(standardised(picture[None], support[None]).to(device)).last_hidden_state
         with torch.inference_mode():
-            cells = self._body(standardised(picture[None], support[None])).last_hidden_state
-            logits: Floats = self._head(cells[0].permute(1, 2, 0)).numpy()
+            logits: Floats = self._head(cells[0].permute(1, 2, 0).float()).cpu().numpy()
         return logits
 
 
 @lru_cache(maxsize=1)  # by revision too: a folder's weights may change
-def load_classifier(name: str, revision: str) -> Classifier:
+def load_classifier(name: str, revision: str, device: str) -> Classifier:
     require(name, revision)
-    return Classifier(name)
+    return Classifier(name, device)
 
 
 def class_scores(classifier: Classifier, photo: Raster, width: int, pooling: float) -> Floats:

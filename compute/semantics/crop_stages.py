@@ -3,7 +3,12 @@ groups that may be one of them."""
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from panorai_graph.compute.blocks import blocks_of
 from panorai_graph.compute.semantics.looks import GROUPS_IN, crops_in, log_odds, promising, words_of
@@ -83,10 +88,25 @@ def _plan_wording(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
     concepts = to_verify(snapshot, settings) if digests(snapshot, "crops") else []
     revision = models.revision(settings.crops.model) if concepts else ""
     if concepts:
-        yield Unit("rivals", RIVALS, [], ready(_word, RIVALS, revision, settings.crops), revision)
+        yield Unit("rivals", RIVALS, [], ready(_word_rivals, revision, settings.crops), revision)
     for concept in concepts:
         phrases, node = sorted({text for texts in words_of(concept) for text in texts}), f"concept:{concept.id}"
         yield Unit(node, phrases, [node], ready(_word, phrases, revision, settings.crops), revision)
+
+
+def _word_rivals(revision: str, options: Crops) -> Result:
+    """They are the same for every site and take ten seconds, so they are kept beside the models."""
+    import huggingface_hub.constants  # slow to load
+
+    name = content_hash([WORDING.version, revision, RIVALS])
+    path = Path(huggingface_hub.constants.HF_ASSETS_CACHE, "panorai-graph", f"rivals-{name}.parquet")
+    with suppress(OSError, pa.ArrowInvalid):
+        return Result({"wordings": pq.read_table(path, page_checksum_verification=True)})
+    result = _word(RIVALS, revision, options)
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(result.rows["wordings"], path, write_page_checksum=True)
+    return result
 
 
 def _word(phrases: list[str], revision: str, options: Crops) -> Result:

@@ -5,7 +5,7 @@ from functools import lru_cache
 import torch
 from torch.nn import functional
 
-from panorai_graph.compute.networks import device_named, pretrained, standardised
+from panorai_graph.compute.networks import device_named, pretrained, quickly, standardised
 from panorai_graph.errors import StageError
 from panorai_graph.formats.models import require
 from panorai_graph.geometry.groups import evenly
@@ -35,8 +35,10 @@ class Segmenter:
         device, few = self._network.device, marks[evenly(len(marks), PROMPTS + 2)[1:-1]] if len(marks) else marks
         prompts = {"input_boxes": [[box]]} | ({"input_points": [[few.tolist()]]} if len(few) else {})
         given = {name: torch.tensor(values, dtype=torch.float32, device=device) for name, values in prompts.items()}
+        with quickly(device):  # the decoder places the prompts, which takes more digits
+            seen = self._network.get_image_embeddings(standardised(picture[None], support[None]).to(device))
         with torch.inference_mode():
-            found = self._network(standardised(picture[None], support[None]).to(device), **given)
+            found = self._network(image_embeddings=seen.float(), **given)
         masks = functional.interpolate(found.pred_masks[0], support.shape, mode="bilinear")[0].cpu().numpy() > 0
         scores = found.iou_scores.ravel().cpu().numpy().clip(0, 1)
         best = (scores * (masks[:, marks[:, 1], marks[:, 0]].sum(1) + 1)).argmax()

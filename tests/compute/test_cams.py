@@ -5,6 +5,7 @@ import transformers
 from helpers import computed, value
 
 from panorai_graph import StageError
+from panorai_graph.compute import networks
 from panorai_graph.compute.semantics.classifier import GRID, Classifier, class_scores, load_classifier
 from panorai_graph.formats.photos import load_photo
 from panorai_graph.geometry.cameras import Panorama
@@ -32,6 +33,13 @@ def test_turning_the_camera_turns_the_scores_so_there_is_no_seam(tiny_model, pho
     np.testing.assert_allclose(scores.sum(-1), 1, atol=1e-4)  # the poles are covered, once
 
 
+def test_bfloat16_moves_the_scores_only_a_little(tiny_model, photos, monkeypatch):
+    network, photo = Classifier(tiny_model), load_photo(photos[0], Panorama(1024, 512), 2 * np.pi / 192, "RGB")
+    exact = class_scores(network, photo, 192, 0.7)
+    monkeypatch.setattr(networks, "has_bfloat16", lambda: True)
+    assert 0 < np.abs(class_scores(network, photo, 192, 0.7) - exact).max() < 0.01
+
+
 def test_cams_come_from_a_model_folder_and_yield_to_supplied_ones(site, photos, supplied, tiny_model):
     site.ingest(photos[:2])
     assert computed(site.run("cams", settings={"cams.model": str(tiny_model), "cams.pixels_per_deg": 1}))["cams"] == 2
@@ -46,7 +54,7 @@ def test_cams_come_from_a_model_folder_and_yield_to_supplied_ones(site, photos, 
 
 def test_another_revision_of_a_model_than_the_planned_one_is_refused(tiny_model):
     with pytest.raises(StageError, match="Give every machine the same model"):
-        load_classifier(str(tiny_model), f"{tiny_model.name}@older")
+        load_classifier(str(tiny_model), f"{tiny_model.name}@older", "cpu")
 
 
 def test_a_model_that_is_not_there_is_a_clear_error(site, photos, tmp_path):
