@@ -7,8 +7,9 @@ import pyarrow as pa
 
 from panorai_graph.errors import some
 from panorai_graph.queries.register import find_object
-from panorai_graph.store.snapshot import Row, Snapshot
-from panorai_graph.store.views.following import REVIEWED
+from panorai_graph.store.snapshot import Row, Snapshot, among
+from panorai_graph.store.views.following import OWNERS
+from panorai_graph.store.views.register import GATHERED, OBJECT_VIEWS, OBJECTS
 
 REASONS = {
     "contested": "Another concept scores about as well on the same tracks.",
@@ -29,19 +30,27 @@ VERDICTS = {
     "unseen": "Too small, masked or of unknown visibility in {views}.",
 }
 LISTED = 12  # views in a sentence
+# All that depends on the reviews, in one query, as each query would apply them anew.
+DOSSIER = f"""{GATHERED}, {OWNERS}
+    SELECT o.*, (SELECT list(object ORDER BY object) FROM names WHERE id = $1) AS others,
+           (SELECT list(r ORDER BY number, object) FROM reviewed r WHERE id = $1) AS said,
+           (SELECT list(v ORDER BY v.score DESC, view) FROM ({OBJECT_VIEWS}) v WHERE object = $1) AS verdicts
+    FROM ({OBJECTS}) o WHERE id = $1"""
 
 
 def explain(snapshot: Snapshot, name: str) -> pa.Table:
     """Rows of (topic, text)."""
-    found = find_object(snapshot, name)
-    names = [name, *snapshot.column("SELECT object FROM aliases WHERE id = ? ORDER BY object", name)]
-    sql = "FROM sightings WHERE list_contains(?, object) AND (survey, frame) = (?, ?) ORDER BY view_count DESC, object"
+    (found,) = snapshot.rows(DOSSIER, name) or [find_object(snapshot, name)]  # which says what became of it
+    found |= {key: found[key] or [] for key in ("others", "said", "verdicts")}
+    sql = f"""
+        FROM stored.sightings WHERE object IN {among([name, *found["others"]])} AND (survey, frame) = (?, ?)
+        ORDER BY view_count DESC, object"""
     # What a person made, or what the runs have lost, has no sighting.
-    sightings = [row | found for row in snapshot.rows(sql, names, found["survey"], found["frame"])[:1]]
+    sightings = [row | found for row in snapshot.rows(sql, found["survey"], found["frame"])[:1]]
     lines = [
         *(("state", text) for text in _state(snapshot, found, sightings)),
-        *(("review", text) for text in _reviews(snapshot, found, names[1:])),
-        *(("views", text) for text in _views(snapshot, found)),
+        *(("review", text) for text in _reviews(found)),
+        *(("views", text) for text in _views(found)),
         *(("verification", text) for row in sightings for text in _crops(snapshot, row)),
         *(("agreement", text) for row in sightings for text in _agreement(snapshot, row)),
         *(("lineage", text) for row in sightings for text in _lineage(snapshot, row)),
@@ -71,24 +80,20 @@ def _state(snapshot: Snapshot, row: Row, sightings: list[Row]) -> Iterator[str]:
         yield f"Its points centre on ({row['x']:.3f}, {row['y']:.3f}, {row['z']:.3f}) and span {size} {unit}."
 
 
-def _reviews(snapshot: Snapshot, row: Row, others: list[str]) -> Iterator[str]:
+def _reviews(row: Row) -> Iterator[str]:
     if row["tag"]:
         yield f"Its tag is {row['tag']}."
     if row["note"]:
         yield f"Note: {row['note']}"
-    if others:
-        yield f"It stands for {some(others)} too."
-    for review in snapshot.rows(
-        f"{REVIEWED} SELECT r.* FROM reviewed r WHERE id = ? ORDER BY number, object", row["id"]
-    ):
+    if row["others"]:
+        yield f"It stands for {some(row['others'])} too."
+    for review in row["said"]:
         value = "" if review["value"] is None else f" ({review['value']})"
         yield f"{review['reviewed_by']}, {review['reviewed_at']} UTC: {review['action']} {review['object']}{value}."
 
 
-def _views(snapshot: Snapshot, row: Row) -> Iterator[str]:
-    views = snapshot.rows(
-        "FROM object_views WHERE object = ? AND survey = ? ORDER BY score DESC, view", row["id"], row["survey"]
-    )
+def _views(row: Row) -> Iterator[str]:
+    views = [view for view in row["verdicts"] if view["survey"] == row["survey"]]
     for verdict, sentence in VERDICTS.items():
         named = [
             v["view"] + ("" if v["score"] is None else f" ({v['score']:.2f})") for v in views if v["verdict"] == verdict
@@ -103,19 +108,16 @@ def _crops(snapshot: Snapshot, row: Row) -> Iterator[str]:
 
 
 def _agreement(snapshot: Snapshot, row: Row) -> Iterator[str]:
-    members = [row["hypothesis"], *row["members"]]
+    members = among([row["hypothesis"], *row["members"]])
     (medians,) = snapshot.rows(
-        """
+        f"""
         SELECT median(track_jaccard) AS "track Jaccard", median(transfer_iou) AS "transfer IoU",
                median(angular_overlap) AS "angular overlap (no depth)", median(embedding_cosine) AS "embedding cosine"
-        FROM consistency WHERE list_contains(?, hypothesis)""",
-        members,
+        FROM consistency WHERE hypothesis IN {members}"""
     )
     if figures := [f"{name} {value:.2f}" for name, value in medians.items() if value is not None]:
         yield f"Medians between its best views: {', '.join(figures)}."
-    (linked,) = snapshot.column(
-        "SELECT max(view_count) FROM anchor_clusters WHERE list_contains(?, hypothesis)", members
-    )
+    (linked,) = snapshot.column(f"SELECT max(view_count) FROM anchor_clusters WHERE hypothesis IN {members}")
     if linked and linked > 1:
         yield f"Regions that {linked} views found by themselves form one cluster on it."
     for mask in snapshot.rows(
@@ -139,22 +141,22 @@ def _lineage(snapshot: Snapshot, row: Row) -> Iterator[str]:
         else:
             yield f"The concept stands on {', '.join([*map(repr, concept['phrases']), *proxies])}."
     sources = snapshot.column(
-        """
+        f"""
         SELECT DISTINCT label FROM (
             SELECT view, CASE WHEN stage_run IS NULL THEN 'supplied CAMs' ELSE 'CAMs of ' || source END AS label
             FROM cams UNION ALL SELECT view, 'supplied boxes' FROM stored.boxes
             UNION ALL SELECT view, 'features of ' || source FROM appearances
             UNION ALL SELECT view, split_part(source, '+', 1) || ' depth' FROM depths
             WHERE stage_run IS NULL OR starts_with(source, 'stereo'))
-        WHERE view IN (SELECT view FROM object_views WHERE object = ?) ORDER BY label""",
-        row["id"],
+        WHERE view IN {among(view["view"] for view in row["verdicts"])} ORDER BY label"""
     )
     yield f"Its evidence is {' and '.join(sources)}."
     kinds = {"refined": "landmarks refined with the poses", "bearings": "triangulated from bearings and given poses"}
-    for source in snapshot.column(
-        "SELECT DISTINCT source FROM stored.tracks WHERE id IN (SELECT unnest(?::VARCHAR[]))", row["tracks"]
-    ):
+    for source in snapshot.column(f"SELECT DISTINCT source FROM stored.tracks WHERE id IN {among(row['tracks'][:8])}"):
         yield f"Its points are {kinds[source]}, in frame {row['frame']}."
-    if len(frames := snapshot.column("SELECT DISTINCT frame FROM sightings WHERE object = ?", row["object"])) > 1:
+    if (
+        len(frames := snapshot.column("SELECT DISTINCT frame FROM stored.sightings WHERE object = ?", row["object"]))
+        > 1
+    ):
         yield f"The frames {some(sorted(frames))} are on one grid, and each shows it at this place."
     yield f"It comes from hypothesis {row['hypothesis']}; `lineage` lists the runs, models and photos behind it."

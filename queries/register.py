@@ -9,6 +9,7 @@ from panorai_graph.geometry.types import Bools
 from panorai_graph.store.listing import find_objects, refuse_if_ended
 from panorai_graph.store.schema import WINDOW
 from panorai_graph.store.snapshot import Row, Snapshot
+from panorai_graph.store.views.register import GATHERED, OBJECT_VIEWS, OBJECTS
 
 STATES = ["confirmed", "ambiguous", "proposed", "rejected"]
 STATE = "if(review = 'rejected', review, state)"  # as lists are filtered and ordered
@@ -49,8 +50,8 @@ def objects(snapshot: Snapshot, concept: str | None, state: str | None) -> pa.Ta
 def views(snapshot: Snapshot, target: str, every: bool) -> pa.Table:
     """The views that confirm an object, or the objects of a concept: the surest objects first, then the best views."""
     found = snapshot.query(
-        """
-        SELECT v.* EXCLUDE (stage_run), o.state FROM object_views v JOIN objects o ON o.id = v.object
+        f"""{GATHERED}
+        SELECT v.* EXCLUDE (stage_run), o.state FROM ({OBJECT_VIEWS}) v JOIN ({OBJECTS}) o ON o.id = v.object
         WHERE (o.id = $1 OR o.concept = $1 AND review IS DISTINCT FROM 'rejected' AND removed_in IS NULL)
         AND ($2 OR verdict = 'confirms')
         ORDER BY list_position($3, o.state), v.survey <> o.survey, verdict, v.score DESC, object, view""",

@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 
 from panorai_graph.compute.objects.evidence import VOTERS, Evidence, Votes
 from panorai_graph.compute.objects.witness import DEPTH_SLACK, Witness
-from panorai_graph.geometry.groups import best_by, distinct_pairs, nearest_in, split_by
+from panorai_graph.geometry.groups import best_by, nearest_pairs, split_by
 from panorai_graph.geometry.sphere import dot, length
 from panorai_graph.geometry.types import Bools, Floats, Ints
 from panorai_graph.settings import Hypotheses
@@ -101,10 +101,8 @@ def _cut(points: Floats, radii: Floats, scores: Floats) -> tuple[Ints, Ints]:
 
 
 def _neighbours(points: Floats, reach: Floats) -> Ints:
-    nearest = nearest_in(KDTree(points), points, NEIGHBOURS + 1)
-    pairs = distinct_pairs(np.stack([np.indices(nearest.shape)[0], nearest], axis=-1).reshape(-1, 2))
-    gaps = length(points[pairs[:, 0]] - points[pairs[:, 1]])
-    close: Ints = pairs[(pairs[:, 0] != pairs[:, 1]) & (gaps < FARTHEST * reach[pairs].min(1))]
+    pairs = nearest_pairs(KDTree(points), NEIGHBOURS)
+    close: Ints = pairs[length(np.subtract(*points[pairs.T])) < FARTHEST * reach[pairs].min(1)]
     return close
 
 

@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from panorai_graph.compute.objects.evidence import Evidence
+from panorai_graph.compute.semantics.looks import MARGIN
 from panorai_graph.geometry.groups import split_by
 from panorai_graph.geometry.sphere import angle_between, length, unit
 from panorai_graph.geometry.types import Bools, Floats, Ints
@@ -168,7 +169,7 @@ def _shown(weak: Candidate, strong: Candidate, evidence: Evidence) -> float:
     shares = []
     for view, window in zip(weak.views, weak.windows, strict=True):
         bearings, ranges = evidence.poses[view].bearings_to(strong.points)
-        inside = depth_in(np.array([[*window[:2], *[min(1.15 * window[2:].max(), 160)] * 2]]), bearings[None])[0] >= 0
+        inside = depth_in(np.array([[*window[:2], *[min(MARGIN * window[2:].max(), 160)] * 2]]), bearings[None])[0] >= 0
         own = (weak.spacing / evidence.poses[view].bearings_to(weak.points)[1]) ** 2
         shares.append(max(inside.mean(), ((strong.spacing / ranges[inside]) ** 2).sum() / own.sum()))
     return float(np.mean(shares) * np.interp(min(strong.odds, CERTAIN + 0.5) - weak.odds, [0.4, 0.5, WORSE], [0, 2, 4]))

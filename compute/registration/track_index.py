@@ -15,9 +15,10 @@ from panorai_graph.store.snapshot import Snapshot, among
 
 # A track that several blocks observe goes to the one with most of its views. These are the rows of the others.
 CEDED = """
-    WITH own AS (FROM stored.block_tracks WHERE stage_run IN {}),
+    WITH own AS NOT MATERIALIZED (FROM stored.block_tracks WHERE stage_run IN {}),
     owners AS (
         SELECT track, arg_min(stage_run, (-len(views), stage_run)) AS owner FROM own
+        WHERE hash(track) IN (SELECT hash(track) FROM own GROUP BY 1 HAVING count(*) > 1)  -- a third of the memory
         GROUP BY track HAVING count(*) > 1),
     ceded AS MATERIALIZED (FROM own JOIN owners USING (track) WHERE stage_run <> owner)
     SELECT stage_run AS run, list(track) AS names, bit_xor(hash(track)) AS digest FROM ceded GROUP BY stage_run

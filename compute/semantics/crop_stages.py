@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from panorai_graph.compute.blocks import blocks_of
-from panorai_graph.compute.semantics.looks import GROUPS_IN, crops_in, log_odds, promising, words_of
+from panorai_graph.compute.semantics.looks import GROUPS_IN, MARGIN, SQUASH, crops_in, log_odds, promising, words_of
 from panorai_graph.compute.stage import Job, Result, Stage, Unit, content_hash, digests, ready, table_of
 from panorai_graph.formats import models
 from panorai_graph.formats.concepts import RIVALS
@@ -21,8 +21,6 @@ from panorai_graph.settings import Crops, Settings
 from panorai_graph.shots import Shot, shots_of
 from panorai_graph.store.schema import WINDOW
 from panorai_graph.store.snapshot import Row, Snapshot
-
-MARGIN, SQUASH = 1.15, 1.4  # a crop is this much wider than its window, and at most this far from square
 
 Key = tuple[float, ...]  # a window
 

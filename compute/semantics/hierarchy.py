@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
-from panorai_graph.geometry.groups import best_by, distinct_pairs, nearest_in
+from panorai_graph.geometry.groups import best_by, distinct_pairs, nearest_pairs
 from panorai_graph.geometry.sphere import dot, length
 from panorai_graph.geometry.types import Floats, Ints
 
@@ -52,9 +52,8 @@ class Tree:
 
 def links_of(points: Floats, reach: Floats) -> Ints:
     """Pairs of near neighbours, each within the larger `reach` of the two."""
-    nearest = nearest_in(KDTree(points), points, NEIGHBOURS + 1)
-    pairs = distinct_pairs(np.stack([np.indices(nearest.shape)[0], nearest], axis=-1).reshape(-1, 2))
-    close: Ints = pairs[(pairs[:, 0] != pairs[:, 1]) & (length(np.subtract(*points[pairs.T])) < reach[pairs].max(1))]
+    pairs = nearest_pairs(KDTree(points), NEIGHBOURS)
+    close: Ints = pairs[length(np.subtract(*points[pairs.T])) < reach[pairs].max(1)]
     return close
 
 

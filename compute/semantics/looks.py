@@ -16,6 +16,7 @@ from panorai_graph.settings import Verification
 from panorai_graph.store.schema import WINDOW
 from panorai_graph.store.snapshot import Snapshot, among
 
+MARGIN, SQUASH = 1.15, 1.4  # a crop is this much wider than its window, and at most this far from square
 SHARPNESS = 117.0  # SigLIP's learnt scale from a cosine to a logit
 AKIN, SYNONYM = 0.885, 0.925  # cosines to a concept's own words: a rival begins to count less, and is left out
 PROXY = 1.0  # logits off a proxy by itself, which only stands in for the concept

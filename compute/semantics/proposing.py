@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import cv2
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
 from panorai_graph.compute.depth.sampling import Samples
+from panorai_graph.compute.objects.witness import DEPTH_SLACK
 from panorai_graph.compute.semantics.hierarchy import Tree, grow_tree, links_of
 from panorai_graph.geometry.groups import nearest_in, split_by
 from panorai_graph.geometry.poses import Pose
@@ -27,7 +29,6 @@ ALIKE = 1.5  # ratio of sizes
 PLAIN = 4.0  # grey levels across 1.5°
 ALONE = 0.7  # the contrast of a group with no surroundings, as against the sky
 OUTLINE, CANDIDATES, LOOKS = 96, 12, 3  # samples that stand for a group, views tried for it, and views kept
-HIDDEN = 0.94  # of a sample's range; a nearer surface hides it
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Sources:
     def sees(self, view: int, points: Floats, features: Raster) -> tuple[Floats, Floats, Bools]:
         bearings, ranges = self.poses[view].bearings_to(points)
         surface, known = self.depth(view).nearest(bearings)
-        return bearings, ranges, features.cells(bearings)[1] & ~(known & (surface < HIDDEN * ranges))
+        return bearings, ranges, features.cells(bearings)[1] & ~(known & (surface < (1 - DEPTH_SLACK) * ranges))
 
 
 def propose(samples: Samples, sources: Sources, core: Bools, spacing_deg: float, options: Groups) -> list[Proposal]:
@@ -117,20 +118,25 @@ def describe_samples(samples: Samples, sources: Sources) -> tuple[Floats, Floats
         rows = np.concatenate([np.empty(0, int), *(owned[owner] for owner in owners // near.shape[1])])
         bearings, ranges, seen = sources.sees(view, samples.points[rows], features)
         rows, bearings, weights = rows[seen], bearings[seen], np.minimum(reach[rows] / ranges, 1)[seen] ** 2
-        axes = np.linalg.qr(np.random.default_rng(0).normal(size=(features.values.shape[-1], DIMENSIONS)))[0]
-        axes = np.pad(axes, ((0, 0), (0, DIMENSIONS - axes.shape[1]))) * np.sqrt(len(axes) / axes.shape[1])
-        photo = sources.photo(view)
+        photo, axes = sources.photo(view), _projection(features.values.shape[-1])
         lab = cv2.cvtColor(photo.values, cv2.COLOR_RGB2LAB).astype(np.float32)
         edges = cv2.morphologyEx(lab[..., 0], cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
         paint = Raster(photo.camera, cv2.blur(np.dstack([lab * COLOUR, edges]), (3, 3)), photo.support).nearest(
             bearings
         )[0]
-        looks = Raster(features.camera, features.values @ axes.astype(np.float32), features.support).between(bearings)
+        looks = Raster(features.camera, features.values @ axes, features.support).between(bearings)
         total[rows] += np.column_stack([looks, paint, np.ones(len(rows), np.float32)]) * weights[:, None].astype(
             np.float32
         )
     total /= np.maximum(total[:, -1:], 1e-9)
     return total[:, :-2], total[:, -2]
+
+
+@cache
+def _projection(size: int) -> Floats:
+    axes = np.linalg.qr(np.random.default_rng(0).normal(size=(size, DIMENSIONS)))[0]
+    padded: Floats = np.pad(axes, ((0, 0), (0, DIMENSIONS - axes.shape[1]))) * np.sqrt(size / axes.shape[1])
+    return padded.astype(np.float32)
 
 
 def best_looks(members: list[Ints], points: Floats, sources: Sources) -> tuple[Ints, Floats]:

@@ -63,6 +63,14 @@ def nearest_in(tree: "KDTree", points: Floats, most: int) -> Ints:
     return numbers
 
 
+def nearest_pairs(tree: "KDTree", most: int) -> Ints:
+    """Distinct pairs (N, 2) of the tree's points, of which one is among the `most` nearest to the other."""
+    nearest = nearest_in(tree, tree.data, most + 1)
+    pairs = distinct_pairs(np.stack([np.indices(nearest.shape)[0], nearest], axis=-1).reshape(-1, 2))
+    apart: Ints = pairs[pairs[:, 0] != pairs[:, 1]]
+    return apart
+
+
 def evenly(count: int, most: int) -> Ints:
     """At most `most` of the numbers below `count`, spread from the first to the last."""
     return np.unique(np.linspace(0, count - 1, most).round().astype(int))

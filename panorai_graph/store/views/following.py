@@ -99,7 +99,7 @@ NAMED = f"""{HELD},
 
 # `owners` has the listed `id` of each object with a sighting or a pin.
 # `reviewed` has the reviews in force, each with the `id` that it bears on now. Only some pass to a part that split off.
-REVIEWED = f"""{NAMED},
+OWNERS = """
     owners AS MATERIALIZED (
         FROM (SELECT DISTINCT object, coalesce(id, object) AS id FROM placed LEFT JOIN names USING (object))
         WHERE id NOT IN (SELECT id FROM held WHERE parted)),
@@ -108,3 +108,4 @@ REVIEWED = f"""{NAMED},
         JOIN (SELECT id, inherited, unnest(origins) AS origin FROM held SEMI JOIN owners USING (id))
           ON origin = r.object
         WHERE r.action <> 'undo' AND NOT undone AND (NOT inherited OR r.action IN ('accept', 'reject', 'relabel')))"""
+REVIEWED = f"{NAMED}, {OWNERS}"

@@ -22,33 +22,42 @@ GATHERED = f"""{NAMED},
         SELECT v.* REPLACE (id AS object) FROM stored.object_views v JOIN gathered USING (object)
         UNION ALL BY NAME
         SELECT id AS object, survey, 'confirms' AS verdict, unnest(shown, recursive := true) FROM pins)"""
+# The bodies of two views. A query that wants both puts them behind one GATHERED, which takes most of its time.
+OBJECTS = f"""
+    WITH counts AS (
+        SELECT object AS id, survey, count(DISTINCT view) AS seen FROM verdicts WHERE verdict = 'confirms'
+        GROUP BY ALL)
+    SELECT s.id, coalesce(label, concept) AS concept,
+           CASE review WHEN 'accepted' THEN 'confirmed' WHEN 'rejected' THEN 'proposed' ELSE state END AS state,
+           CASE WHEN s.x IS NULL THEN 'bearing_only' ELSE mode END AS mode, score, {POOLED},
+           coalesce(seen, sum(s.view_count) OVER (PARTITION BY s.id, s.survey))::BIGINT AS view_count,
+           CASE review WHEN 'accepted' THEN list_intersect(reasons, ['lost'])
+                       WHEN 'rejected' THEN ['rejected'] ELSE reasons END AS reasons,
+           review, rank_score, frame, s.survey, tag, note, reviewed_by, reviewed_at::TIMESTAMP AS reviewed_at,
+           gone.survey AS removed_in, stage_run
+    FROM (SELECT placed.*, coalesce(id, object) AS id FROM placed LEFT JOIN names USING (object)) s
+    LEFT JOIN held h ON h.id = s.id
+    LEFT JOIN counts c ON (c.id, c.survey) = (s.id, s.survey) LEFT JOIN removals gone ON gone.object = s.id
+    WHERE parted IS NOT true
+    WINDOW peers AS (PARTITION BY s.id, s.survey, CASE WHEN pooled THEN '' ELSE state END)
+    QUALIFY row_number() OVER (
+        PARTITION BY s.id
+        ORDER BY pooled AND s.x IS NULL, s.state = 'proposed', visit DESC, s.state <> 'confirmed',
+                 stage_run IS NULL, s.view_count DESC, frame, s.object) = 1"""
+OBJECT_VIEWS = f"""
+    FROM (
+        FROM stored.object_views ANTI JOIN gathered USING (object)
+        UNION ALL
+        FROM verdicts QUALIFY 1 = row_number() OVER (
+            PARTITION BY object, view ORDER BY verdict, hfov_deg * vfov_deg DESC, {", ".join(WINDOW)}))
+    WHERE object NOT IN (SELECT id FROM held WHERE parted)"""
 
 REGISTER = {
     "objects": View(
         "The asset register: each object as the latest survey saw it, passing over surveys that only proposed it, "
         "and as people have reviewed it. Where that survey saw it from several joined frames, or a person merged it, "
         "its place, box and views are those of all its parts.",
-        f"""{GATHERED},
-        counts AS (
-            SELECT object AS id, survey, count(DISTINCT view) AS seen FROM verdicts WHERE verdict = 'confirms'
-            GROUP BY ALL)
-        SELECT s.id, coalesce(label, concept) AS concept,
-               CASE review WHEN 'accepted' THEN 'confirmed' WHEN 'rejected' THEN 'proposed' ELSE state END AS state,
-               CASE WHEN s.x IS NULL THEN 'bearing_only' ELSE mode END AS mode, score, {POOLED},
-               coalesce(seen, sum(s.view_count) OVER (PARTITION BY s.id, s.survey))::BIGINT AS view_count,
-               CASE review WHEN 'accepted' THEN list_intersect(reasons, ['lost'])
-                           WHEN 'rejected' THEN ['rejected'] ELSE reasons END AS reasons,
-               review, rank_score, frame, s.survey, tag, note, reviewed_by, reviewed_at::TIMESTAMP AS reviewed_at,
-               gone.survey AS removed_in, stage_run
-        FROM (SELECT placed.*, coalesce(id, object) AS id FROM placed LEFT JOIN names USING (object)) s
-        LEFT JOIN held h ON h.id = s.id
-        LEFT JOIN counts c ON (c.id, c.survey) = (s.id, s.survey) LEFT JOIN removals gone ON gone.object = s.id
-        WHERE parted IS NOT true
-        WINDOW peers AS (PARTITION BY s.id, s.survey, CASE WHEN pooled THEN '' ELSE state END)
-        QUALIFY row_number() OVER (
-            PARTITION BY s.id
-            ORDER BY pooled AND s.x IS NULL, s.state = 'proposed', visit DESC, s.state <> 'confirmed',
-                     stage_run IS NULL, s.view_count DESC, frame, s.object) = 1""",
+        f"{GATHERED} FROM ({OBJECTS})",
         ("objects", "sightings", "standings"),
         MODE
         | {
@@ -60,13 +69,7 @@ REGISTER = {
     ),
     "object_views": View(
         TABLES["object_views"].meaning,
-        f"""{GATHERED}
-        FROM (
-            FROM stored.object_views ANTI JOIN gathered USING (object)
-            UNION ALL
-            FROM verdicts QUALIFY 1 = row_number() OVER (
-                PARTITION BY object, view ORDER BY verdict, hfov_deg * vfov_deg DESC, {", ".join(WINDOW)}))
-        WHERE object NOT IN (SELECT id FROM held WHERE parted)""",
+        f"{GATHERED} {OBJECT_VIEWS}",
         ("object_views",),
     ),
     "aliases": View(
