@@ -24,7 +24,7 @@ from panorai_graph.synthetic import plant, render, survey
 HALL = plant.build_plant(800)
 MEASURE = """
 import json, resource, sys, time, av, cv2, pye57, scipy.spatial.transform, panorai_graph
-import panorai_graph.ingest.scans, panorai_graph.formats.e57, panorai_graph.formats.video
+import panorai_graph.ingest.ingesting, panorai_graph.formats.e57, panorai_graph.formats.video
 import panorai_graph.formats.reconstructions, panorai_graph.formats.calibrations
 def peak():
     return int(next(line for line in open("/proc/self/status") if line.startswith("VmHWM")).split()[1]) / 1024

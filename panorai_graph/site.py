@@ -96,7 +96,7 @@ class Site:
     ) -> pa.Table:
         """Add photos, videos or scans, and side data, in one commit, or change nothing. See docs/inputs.md."""
         from panorai_graph.ingest.delivery import Request
-        from panorai_graph.ingest.scans import ingest
+        from panorai_graph.ingest.ingesting import ingest
         from panorai_graph.settings import setting_rows
 
         files = {"poses": poses, "tracks": tracks, "cams": cams, "depth": depth, "points": points}

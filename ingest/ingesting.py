@@ -1,16 +1,15 @@
 """An ingest: photos and side data become one commit, or none."""
 
 import logging
-from dataclasses import asdict
 
 import pyarrow as pa
 
 from panorai_graph.depth_scale import check_scale
-from panorai_graph.errors import InputError, StageError, some
-from panorai_graph.formats.concepts import DEFAULT, Concept, check_proxies, read_concepts
-from panorai_graph.formats.models import class_names, fingerprint, is_at_hand
+from panorai_graph.errors import InputError, some
+from panorai_graph.formats.models import fingerprint, is_at_hand
 from panorai_graph.ingest.arrivals import admit
 from panorai_graph.ingest.assets import record_assets
+from panorai_graph.ingest.concepts import Evidence, record_concepts
 from panorai_graph.ingest.delivery import Delivery, Request, receive
 from panorai_graph.ingest.roster import Roster
 from panorai_graph.ingest.side_data import side_rows
@@ -18,7 +17,6 @@ from panorai_graph.ingest.splats import record_splat
 from panorai_graph.ingest.units import set_units
 from panorai_graph.settings import Settings, stored_settings
 from panorai_graph.store.commit import Commit
-from panorai_graph.store.schema import SUPPLIED
 from panorai_graph.store.snapshot import Row
 from panorai_graph.store.store import Store
 
@@ -66,7 +64,10 @@ def _record(commit: Commit, delivery: Delivery) -> dict[str, tuple[int, int]]:
     if request.splat and delivery.gaussians:
         posed = bool(given["poses"])
         counts["splats"] = 1, record_splat(commit, delivery.staging, request.splat, delivery.gaussians, survey, posed)
-    return counts | {"concepts": _set_concepts(commit, delivery, roster, given)}
+    evidence = Evidence(commit.before, roster.views.values(), given["cams"], given["boxes"])
+    if delivery.concepts:
+        evidence.check(delivery.concepts, _settings(commit, request), str(request.concepts))
+    return counts | {"concepts": record_concepts(commit, delivery.concepts, evidence)}
 
 
 def _choose_survey(commit: Commit, asked: str | None) -> str:
@@ -90,43 +91,6 @@ def _drop_superseded(commit: Commit, delivery: Delivery, roster: Roster, given: 
     for table, views in dropped.items():
         held = views and commit.before.column(f"SELECT view FROM stored.{table}")
         commit.delete(table, views.intersection(held) - {row["view"] for row in given.get(table, [])})
-
-
-def _set_concepts(commit: Commit, delivery: Delivery, roster: Roster, given: dict[str, list[Row]]) -> tuple[int, int]:
-    """The user's choice stands until the next. Without one: supplied channels and labels, or the default vocabulary."""
-    current = commit.before.mapping("SELECT id, chosen FROM stored.concepts")
-    supplied = commit.before.mapping("SELECT view, channels FROM cams WHERE source = ?", SUPPLIED)
-    supplied |= {row["view"]: row["channels"] for row in given["cams"]}
-    labels = commit.before.mapping("SELECT view, channels FROM stored.boxes")
-    labels |= {row["view"]: row["channels"] for row in given["boxes"]}
-    channels = sorted({channel for names in [*supplied.values(), *labels.values()] for channel in names})
-    concepts = delivery.concepts
-    if concepts is not None:
-        classified = any(view["photo"] and name not in supplied for name, view in roster.views.items())
-        classes = _model_classes(commit, delivery.request) if classified else []
-        if classes is not None and (classes or channels):
-            check_proxies(concepts, channels + classes, str(delivery.request.concepts))
-    elif any(current.values()):
-        return 0, 0
-    else:
-        concepts = [Concept(name, name, [name], [1.0]) for name in channels] or read_concepts(DEFAULT)
-    dropped = current.keys() - {concept.id for concept in concepts}
-    commit.delete("concepts", dropped)
-    rows = [asdict(concept) | {"chosen": delivery.concepts is not None} for concept in concepts]
-    before = commit.before.mapping("FROM stored.phrases")
-    after = {concept.id: concept.phrases for concept in concepts if concept.phrases}
-    commit.delete("phrases", before.keys() - after.keys())
-    reworded = commit.put("phrases", [{"concept": name, "phrases": phrases} for name, phrases in after.items()])
-    return len(rows), min(commit.put("concepts", rows) + reworded + len(before.keys() - after.keys()), len(rows)) + len(
-        dropped
-    )
-
-
-def _model_classes(commit: Commit, request: Request) -> list[str] | None:
-    try:
-        return class_names(_settings(commit, request).cams.model)
-    except StageError:
-        return None  # ingest works without a network; `run` checks the proxies again
 
 
 def _check_encoder(commit: Commit, delivery: Delivery) -> None:
