@@ -8,7 +8,7 @@ LAST_SEEN = "_from = max(_from) OVER (PARTITION BY object, survey)"
 # The ended rows that the live site still reads, through `history.TABLE`. They outlast their versions.
 REMEMBERED = {
     "standings": "true",  # undoing a review
-    "views": "true",  # when a view arrived
+    "views": "true",  # when a view arrived, and which were withdrawn
     "poses": "stage_run IS NULL",  # supplied poses that a registration rests on
     "stage_runs": "_from = max(_from) OVER (PARTITION BY id)",  # the thresholds that `explain` quotes
     "sightings": f"{LAST_SEEN} OR _from = min(_from) OVER (PARTITION BY object, frame, survey)",  # lasting ids

@@ -2,7 +2,7 @@
 
 from panorai_graph.store.tables import TABLES
 from panorai_graph.store.tables.placing import EARTH
-from panorai_graph.store.views.base import AXES, POINT, TURN, View, claims, plain, supplied_first
+from panorai_graph.store.views.base import AXES, IN_SITE, POINT, TURN, View, claims, plain, supplied_first
 from panorai_graph.store.views.graph import GRAPH
 from panorai_graph.store.views.planning import PLANNING
 from panorai_graph.store.views.register import REGISTER
@@ -102,9 +102,10 @@ VIEWS = {
     "sightings": claims("sightings"),
     "masks": View(
         TABLES["masks"].meaning,
-        """
+        f"""
         SELECT r.* REPLACE (f.scale ^ 2 * area AS area) FROM stored.masks r LEFT JOIN frames f ON f.id = r.frame
-        WHERE (object, r.survey) IN (SELECT (object, survey) FROM stored.sightings WHERE state = 'confirmed')""",
+        WHERE (object, r.survey) IN (SELECT (object, survey) FROM stored.sightings WHERE state = 'confirmed')
+        AND view {IN_SITE}""",
         ("masks",),
     ),
     "splats": plain("splats"),
@@ -125,7 +126,7 @@ VIEWS = {
         meanings={
             "version": "1, 2, …",
             "time": "UTC.",
-            "kind": "`ingest`, `teach`, `scale`, `review`, `settings` or a stage.",
+            "kind": "`ingest`, `withdraw`, `teach`, `scale`, `review`, `settings` or a stage.",
             "message": "What it did.",
         },
     ),

@@ -42,6 +42,8 @@ BOX = ", ".join(
 )
 TURN = """f.qw*r.qw - f.qx*r.qx - f.qy*r.qy - f.qz*r.qz AS qw, f.qw*r.qx + f.qx*r.qw + f.qy*r.qz - f.qz*r.qy AS qx,
           f.qw*r.qy - f.qx*r.qz + f.qy*r.qw + f.qz*r.qx AS qy, f.qw*r.qz + f.qx*r.qy - f.qy*r.qx + f.qz*r.qw AS qz"""
+# A stage's rows name a withdrawn view until the stage runs again, and a review's for good.
+IN_SITE = "IN (SELECT name FROM stored.views)"
 MODE = {"mode": "`metric_3d`, `scale_free_3d`, or `bearing_only` when no point supports it."}
 
 
@@ -50,9 +52,9 @@ def plain(table: str) -> View:
 
 
 def supplied_first(table: str) -> View:
-    sql = (
-        f"SELECT * FROM stored.{table} QUALIFY row_number() OVER (PARTITION BY view ORDER BY stage_run NULLS FIRST) = 1"
-    )
+    sql = f"""
+        SELECT * FROM stored.{table} WHERE view {IN_SITE}
+        QUALIFY row_number() OVER (PARTITION BY view ORDER BY stage_run NULLS FIRST) = 1"""
     return View(TABLES[table].meaning, sql, (table,))
 
 

@@ -1,7 +1,7 @@
 """`nodes` and `edges`, as SQL over the other tables."""
 
 from panorai_graph.store.schema import WINDOW
-from panorai_graph.store.views.base import View
+from panorai_graph.store.views.base import IN_SITE, View
 from panorai_graph.store.views.following import REVIEWED
 
 IN_FORCE = "(FROM reviews WHERE action <> 'undo' AND NOT undone)"
@@ -163,11 +163,14 @@ def _nodes_sql() -> str:
 
 
 def edges_sql(edges: list[tuple[str, str, str, str, str]]) -> str:
-    return REVIEWED + " UNION ALL ".join(
-        f" SELECT {source} AS source, {target} AS target, {kind} AS kind, {_properties(columns)} "
+    every = " UNION ALL ".join(
+        f"SELECT {source} AS source, {target} AS target, {kind} AS kind, {_properties(columns)} "
         f"FROM {table} WHERE ({target}) NOTNULL"
         for kind, table, source, target, columns in edges
     )
+    return f"""{REVIEWED},
+        withdrawn AS MATERIALIZED (SELECT 'view:' || name AS node FROM history.views WHERE NOT name {IN_SITE})
+        FROM ({every}) ANTI JOIN withdrawn a ON a.node = source ANTI JOIN withdrawn b ON b.node = target"""
 
 
 GRAPH = {

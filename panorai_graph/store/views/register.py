@@ -2,7 +2,7 @@
 
 from panorai_graph.store.schema import WINDOW
 from panorai_graph.store.tables import TABLES
-from panorai_graph.store.views.base import AXES, MODE, View, plain
+from panorai_graph.store.views.base import AXES, IN_SITE, MODE, View, plain
 from panorai_graph.store.views.following import NAMED
 
 POOLED = ", ".join(
@@ -30,8 +30,8 @@ REGISTER = {
         "its place, box and views are those of all its parts.",
         f"""{GATHERED},
         counts AS (
-            SELECT object AS id, survey, count(DISTINCT view) AS seen FROM verdicts WHERE verdict = 'confirms'
-            GROUP BY ALL)
+            SELECT object AS id, survey, count(DISTINCT view) FILTER (view {IN_SITE}) AS seen FROM verdicts
+            WHERE verdict = 'confirms' GROUP BY ALL)
         SELECT s.id, coalesce(label, concept) AS concept,
                CASE review WHEN 'accepted' THEN 'confirmed' WHEN 'rejected' THEN 'proposed' ELSE state END AS state,
                CASE WHEN s.x IS NULL THEN 'bearing_only' ELSE mode END AS mode, score, {POOLED},
@@ -66,7 +66,7 @@ REGISTER = {
             UNION ALL
             FROM verdicts QUALIFY 1 = row_number() OVER (
                 PARTITION BY object, view ORDER BY verdict, hfov_deg * vfov_deg DESC, {", ".join(WINDOW)}))
-        WHERE object NOT IN (SELECT id FROM held WHERE parted)""",
+        WHERE object NOT IN (SELECT id FROM held WHERE parted) AND view {IN_SITE}""",
         ("object_views",),
     ),
     "aliases": View(
