@@ -30,6 +30,10 @@ SHAKEN = """
     WHERE stage_run NOTNULL AND view IN (SELECT view FROM stored.poses WHERE stage_run IS NULL)
     UNION SELECT frame FROM history.poses
     WHERE stage_run IS NULL AND _to > (SELECT version FROM stored.stage_runs WHERE id = 'register:site')"""
+# The names that another photo has taken since, after a withdrawal.
+RETAKEN = """
+    SELECT name FROM history.views h JOIN stored.views v USING (name)
+    WHERE h.photo <> v.photo AND _to > (SELECT version FROM stored.stage_runs WHERE id = 'register:site')"""
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +53,8 @@ def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
     bases = {name: content_hash([method, shots[name].camera_json, *rigs[shots[name].station]]) for name in loose}
 
     def prepare() -> Job:
-        earlier = [row for row in snapshot.rows("FROM stored.poses WHERE frame NOTNULL") if row["view"] in bases]
+        posed = snapshot.rows(f"FROM stored.poses WHERE frame NOTNULL AND view NOT IN ({RETAKEN})")
+        earlier = [row for row in posed if row["view"] in bases]
         shaken = snapshot.column(SHAKEN)
         held = {r["view"]: r for r in earlier if r["basis"] == bases[r["view"]] and r["frame"] not in shaken}
         former = {row["view"]: row for row in earlier if row["view"] not in held}
