@@ -96,7 +96,7 @@ def _run(
         stage, start, before = waiting.pop(0), time.perf_counter(), snapshot.version
         plan = run_stage(store, snapshot, stage, settings, progress, cluster)
         snapshot = store.refreshed(snapshot)
-        if {"ingest", "teach", "scale"} & store.kinds_between(before, snapshot.version):
+        if {"ingest", "withdraw", "teach", "scale"} & store.kinds_between(before, snapshot.version):
             waiting = list(stages)  # later stages rely on the earlier ones having seen the same inputs
         elif stage.check:
             stage.check(snapshot)

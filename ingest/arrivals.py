@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from panorai_graph.errors import InputError
+from panorai_graph.errors import InputError, some
 from panorai_graph.formats.captures import Reconstruction
 from panorai_graph.formats.optics import fitted
 from panorai_graph.formats.photos import header_of, opened
@@ -72,9 +72,10 @@ def _restate_parts(before: Snapshot, roster: Roster, delivery: Delivery) -> None
     for (file, lens), arrival in cameras.items():
         for row in earlier[file]:
             if row["cut"] != bool(arrival.file and lens):
+                views = some(sorted({other["view"] for other in earlier[file]}))
                 raise InputError(
-                    f"{arrival.path} is in the site as {row['view']}, {'cut into lenses' if row['cut'] else 'whole'}, "
-                    "and a view cannot be taken back. Start a new site to read it with another kind of camera."
+                    f"{arrival.path} is in the site as {views}, {'cut into lenses' if row['cut'] else 'whole'}. "
+                    "To read it with another kind of camera, first take that out with `withdraw`."
                 )
             view, stated = roster.views[row["view"]], arrival.file and delivery.optics.rig
             if stated and isinstance(arrival.camera, Camera) and json.loads(view["camera"]).get("lens") == lens:

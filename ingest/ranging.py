@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from panorai_graph.errors import InputError, some, suggest
+from panorai_graph.errors import InputError
 from panorai_graph.formats.poses_and_tracks import POSE
 from panorai_graph.geometry.floors import floor_drop
 from panorai_graph.geometry.groups import evenly
@@ -12,7 +12,7 @@ from panorai_graph.geometry.poses import Pose
 from panorai_graph.geometry.rasters import Raster, areas_of, grid_of
 from panorai_graph.geometry.sphere import angle_between, length, tangent_axes, unit
 from panorai_graph.geometry.types import Floats
-from panorai_graph.ingest.roster import plain
+from panorai_graph.ingest.roster import view_named
 from panorai_graph.shots import shots_of, tracks_in_view
 from panorai_graph.store.snapshot import Row, Snapshot
 
@@ -31,17 +31,14 @@ class Ranger:
         usable = "view IN (SELECT name FROM views WHERE status = 'ok')"
         self.posed = snapshot.keyed(f"FROM local_poses WHERE {usable} ORDER BY view")
 
+    def leave_out(self, views: list[str]) -> None:
+        self.posed = {name: row for name, row in self.posed.items() if name not in views}
+
     def view_named(self, given: str, origin: str = "") -> str:
-        """A posed view by its name, with or without its extension and folders. `origin` begins any message."""
-        names, wanted = self.shots, f"/{plain(given)}"
-        found = [given] if given in names else [name for name in names if f"/{plain(name)}".endswith(wanted)]
-        if not found:
-            raise InputError(f"{origin}{given!r} is not a view. {suggest(given, names)}")
-        if len(found) > 1:
-            raise InputError(f"{origin}{given!r} could mean {some(found)}. Use the view's whole name.")
-        if found[0] not in self.posed:
-            raise InputError(f"{origin}{found[0]} has no usable pose. `run` the site, or use another view.")
-        return found[0]
+        """A posed view. `origin` begins any message."""
+        if (view := view_named(given, self.shots, origin)) not in self.posed:
+            raise InputError(f"{origin}{view} has no usable pose. `run` the site, or use another view.")
+        return view
 
     def views_of(self, frame: str) -> list[str]:
         return [name for name, row in self.posed.items() if row["frame"] == frame]

@@ -22,6 +22,17 @@ def plain(name: str) -> str:
     return str(path.with_suffix("") if path.suffix.lower() in SUFFIXES else path)
 
 
+def view_named(given: str, names: Collection[str], origin: str = "") -> str:
+    """The name that a person means, with or without its extension and folders. `origin` begins any message."""
+    wanted = f"/{plain(given)}"
+    found = [given] if given in names else sorted(name for name in names if f"/{plain(name)}".endswith(wanted))
+    if not found:
+        raise InputError(f"{origin}{given!r} is not a view. {suggest(given, names)}")
+    if len(found) > 1:
+        raise InputError(f"{origin}{given!r} could mean {some(found)}. Use the view's whole name.")
+    return found[0]
+
+
 class Fit(NamedTuple):
     """How well a name fits a view; the least is the best."""
 
@@ -121,6 +132,10 @@ class Roster:
             key = "/".join(parts[cut:])
             for view, alias in ((self._by_frame.get(key, {}) if whole else {}) | self._by_alias.get(key, {})).items():
                 row = self.views[view]
+                # A name for the whole station means its first lens, and never the next when that was withdrawn.
+                bereft = whole and self.stations.get(view, view) not in self.views
+                if bereft and self._by_alias.get(key, {}).get(view) not in (0, 1):
+                    continue
                 if (view in self.own or row["survey"] == self.survey) and (row["photo"] or not cut):
                     fits.append(Fit(view not in self.own, cut, view != name, alias, view))
         best = min(fits, default=None)
@@ -132,7 +147,7 @@ class Roster:
 
     def waiting_for(self, photo: Row) -> Row | None:
         """The view without a photo that has this one's name, or that of the frame which it was cut from."""
-        paths = [photo["path"], *_frame_of(photo)]
+        paths = [photo["path"], *frame_of(photo)]
         views = (self.views[name] for path in paths for name in self._by_alias.get(plain(path), {}))
         return next((view for view in views if not view["photo"] and view["survey"] == self.survey), None)
 
@@ -147,11 +162,11 @@ class Roster:
         aliases = [view["name"], f"{view['source']}/{view['path']}", view["path"], PurePosixPath(view["path"]).name]
         for closeness, alias in enumerate(aliases if view["photo"] else aliases[:3]):
             self._by_alias[plain(alias)].setdefault(view["name"], closeness)
-            for frame in _frame_of(view | {"path": alias}):
+            for frame in frame_of(view | {"path": alias}):
                 self._by_frame[plain(frame)].setdefault(view["name"], closeness)
 
 
-def _frame_of(view: Row) -> list[str]:
+def frame_of(view: Row) -> list[str]:
     """The path of the side-by-side frame that a view was cut from, if it was."""
     frame, cut, lens = view["path"].rpartition("#")
     return [frame] if cut and view.get("camera") and json.loads(view["camera"]).get("lens") == lens else []

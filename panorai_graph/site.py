@@ -121,6 +121,15 @@ class Site:
         )
         return ingest(self._writable(), request)
 
+    def withdraw(self, *views: str | Sequence[str]) -> pa.Table:
+        """Take views out, with all that was given for them, in one commit. The next `run` drops what came of them.
+
+        Rows: view, survey, and how many objects it confirmed. See docs/inputs.md.
+        """
+        from panorai_graph.ingest.withdrawing import withdraw
+
+        return withdraw(self._writable(), _flat(views))
+
     def run(
         self,
         *stages: str | Sequence[str],
@@ -137,7 +146,7 @@ class Site:
         """
         from panorai_graph.compute import pipeline
 
-        names = [name for stage in stages for name in ([stage] if isinstance(stage, str) else stage)]
+        names = _flat(stages)
         if dry_run:
             return pipeline.preview(self._snapshot(), names, settings or {})
         return pipeline.run(self._writable(), names, settings or {}, progress or (lambda *_: None), scheduler)
@@ -476,3 +485,7 @@ class Site:
                 f"Version {self._version} of {self.path} is read-only. Open the site without `at` to change it."
             )
         return self._store
+
+
+def _flat(names: Sequence[str | Sequence[str]]) -> list[str]:
+    return [name for part in names for name in ([part] if isinstance(part, str) else part)]

@@ -89,6 +89,17 @@ app.command("ingest", help="Add photos and side data to a site, starting it if n
 
 
 @app.command()
+def withdraw(
+    site: SitePath,
+    views: Annotated[list[str], typer.Argument(metavar="VIEW...", help="Views, or side-by-side frames.")],
+    form: As = Format.table,
+) -> None:
+    """Take views out of a site, with all that was given for them. Earlier versions keep them."""
+    show(panorai_graph.open(site).withdraw(views), form)
+    say("`run` brings the objects up to date.")
+
+
+@app.command()
 def run(
     site: SitePath,
     stages: Annotated[
