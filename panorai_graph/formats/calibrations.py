@@ -14,8 +14,8 @@ from defusedxml.ElementTree import fromstring
 
 from panorai_graph.errors import InputError
 from panorai_graph.formats.captures import RigCamera
+from panorai_graph.formats.checks import lens_of, matrix_pose, named, numbers, reading, size_of
 from panorai_graph.formats.folders import natural
-from panorai_graph.formats.reconstructions.checks import lens_of, matrix_pose, named, numbers, reading, size_of
 from panorai_graph.formats.text import read_text
 from panorai_graph.geometry.cameras import Lens
 from panorai_graph.geometry.lens_fitting import field_of_view

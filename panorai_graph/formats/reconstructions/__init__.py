@@ -5,8 +5,8 @@ from pathlib import Path
 
 from panorai_graph.errors import InputError, some
 from panorai_graph.formats.captures import Reconstruction
+from panorai_graph.formats.checks import reading
 from panorai_graph.formats.reconstructions import colmap, metashape, nerfstudio, opensfm
-from panorai_graph.formats.reconstructions.checks import reading
 
 __all__ = ["read_model"]
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from panorai_graph.errors import InputError
 from panorai_graph.formats.captures import Capture, Reconstruction
+from panorai_graph.formats.checks import largest, numbers, size_of
 from panorai_graph.formats.folders import natural
-from panorai_graph.formats.reconstructions.checks import largest, numbers, size_of
 from panorai_graph.formats.reconstructions.colmap_cameras import MODELS, camera_of
 from panorai_graph.formats.reconstructions.colmap_records import MOST_MB, Binary, Text, records
 from panorai_graph.geometry.cameras import Camera

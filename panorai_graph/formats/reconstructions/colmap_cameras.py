@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from panorai_graph.formats.reconstructions.checks import lens_of, named
+from panorai_graph.formats.checks import lens_of, named
 from panorai_graph.geometry.cameras import Camera, Lens, Panorama
 from panorai_graph.geometry.lens_fitting import cost, decentred_last, field_of_view, simplified
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from panorai_graph.errors import InputError
-from panorai_graph.formats.reconstructions.checks import reading
+from panorai_graph.formats.checks import reading
 from panorai_graph.formats.text import read_text
 from panorai_graph.geometry.types import Array
 

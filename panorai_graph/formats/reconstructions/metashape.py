@@ -11,11 +11,11 @@ import numpy as np
 from defusedxml.ElementTree import parse
 
 from panorai_graph.errors import InputError
+from panorai_graph.formats import checks
 from panorai_graph.formats.captures import Capture, Reconstruction
+from panorai_graph.formats.checks import matrix_pose, named, numbers
 from panorai_graph.formats.folders import files_in
 from panorai_graph.formats.photos import SUFFIXES
-from panorai_graph.formats.reconstructions import checks
-from panorai_graph.formats.reconstructions.checks import matrix_pose, named, numbers
 from panorai_graph.geometry.cameras import Camera
 from panorai_graph.geometry.lens_fitting import equisolid
 from panorai_graph.geometry.poses import Pose, Similarity

@@ -10,8 +10,8 @@ import numpy as np
 
 from panorai_graph.errors import InputError
 from panorai_graph.formats.captures import Capture, Reconstruction
+from panorai_graph.formats.checks import largest, lens_of, matrix_pose, named, numbers, reading, size_of
 from panorai_graph.formats.photos import SUFFIXES, opened
-from panorai_graph.formats.reconstructions.checks import largest, lens_of, matrix_pose, named, numbers, reading, size_of
 from panorai_graph.formats.reconstructions.colmap_cameras import camera_of
 from panorai_graph.formats.text import read_text
 from panorai_graph.geometry.cameras import Camera, Lens, Panorama

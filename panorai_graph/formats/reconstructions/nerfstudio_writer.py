@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from panorai_graph.formats.checks import named
 from panorai_graph.formats.ply import write_cloud
-from panorai_graph.formats.reconstructions.checks import named
 from panorai_graph.formats.reconstructions.colmap_cameras import parameters_of
 from panorai_graph.formats.reconstructions.datasets import Dataset, mask_file
 from panorai_graph.formats.reconstructions.nerfstudio import FLIP, TERMS

@@ -10,8 +10,8 @@ import numpy as np
 
 from panorai_graph.errors import InputError
 from panorai_graph.formats.captures import Capture, Reconstruction
+from panorai_graph.formats.checks import band, largest, lens_of, named, numbers, reading, size_of
 from panorai_graph.formats.folders import natural
-from panorai_graph.formats.reconstructions.checks import band, largest, lens_of, named, numbers, reading, size_of
 from panorai_graph.formats.text import read_text
 from panorai_graph.geometry.cameras import Camera
 from panorai_graph.geometry.lens_fitting import blended
