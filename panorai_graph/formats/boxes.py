@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from panorai_graph.formats.limits import HUGE
 from panorai_graph.formats.tables import Sheet, read_sheet
 from panorai_graph.geometry.cameras import Camera
 from panorai_graph.geometry.groups import split_by
@@ -91,9 +92,8 @@ def _embeddings(sheet: Sheet) -> tuple[str | None, list[list[float] | None]]:
             vector = np.array(cell.split(), float)
         except ValueError:
             vector = np.empty(0)
-        if not (
-            np.isfinite(vector).all() and vector.any() and len(vector) == len(vectors[0] or [] if vectors else vector)
-        ):
+        size = len(vectors[0] or []) if vectors else len(vector)
+        if len(vector) != size or not 1 / HUGE < np.abs(vector).max(initial=0) < HUGE:
             sheet.refuse(np.arange(count) == row, "an embedding is numbers with spaces between, as many in every row.")
         vectors.append(vector.tolist())
     return encoders[0], vectors

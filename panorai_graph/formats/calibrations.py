@@ -14,7 +14,7 @@ from defusedxml.ElementTree import fromstring
 
 from panorai_graph.errors import InputError
 from panorai_graph.formats.captures import RigCamera
-from panorai_graph.formats.checks import lens_of, matrix_pose, named, numbers, reading, size_of
+from panorai_graph.formats.checks import check_names, lens_of, matrix_pose, named, numbers, reading, size_of, sound
 from panorai_graph.formats.folders import natural
 from panorai_graph.formats.text import read_text
 from panorai_graph.geometry.cameras import Lens
@@ -66,6 +66,7 @@ def read_calibration(path: Path) -> list[RigCamera]:
             cameras = _kalibr({name: fields[name] for name in sorted(names, key=natural)})
         else:
             cameras = [_opencv({_plain(key): value for key, value in fields.items()}, path)]
+        check_names(camera.name for camera in cameras)
         first, *rest = cameras
         back = first.rig_from_cam.inverse()
         moved = [replace(each, rig_from_cam=back @ each.rig_from_cam) for each in rest]
@@ -115,7 +116,9 @@ def _lens(size: Any, terms: dict[str, Any], *, fisheye: bool = False) -> Lens:
     lens = lens_of(size_of(*numbers(size, "the image size", 2).tolist()), intrinsics, **form)
     skew, limit, omega = named(terms, "skew rpmax w")
     lens = replace(lens, skew=(skew / float(intrinsics[0]), 0.0))
-    return field_of_view(replace(lens, fov_deg=2 * float(np.degrees(np.arctan(limit)))) if limit > 0 else lens, omega)
+    if limit > 0:
+        lens = replace(lens, fov_deg=2 * float(np.degrees(np.arctan(limit))))
+    return field_of_view(sound(lens), omega)
 
 
 def _basalt(fields: dict[str, Any]) -> list[RigCamera]:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from panorai_graph.errors import InputError
+from panorai_graph.formats.limits import HUGE, UNSTORABLE
 from panorai_graph.formats.photos import MOST_PIXELS
 from panorai_graph.geometry.cameras import Lens, Panorama
 from panorai_graph.geometry.poses import Pose, nearest_rotation
@@ -18,13 +19,13 @@ from panorai_graph.geometry.types import Floats
 T = TypeVar("T")
 # Parsers of XML raise a SyntaxError, and a document of another shape raises any of the rest.
 FAULTS = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, SyntaxError, RecursionError)
-HUGE = 1e15  # no coordinate or term is this large, and products of smaller ones stay finite
+MOST_FOCAL = 1e4  # in sides of the picture: a field of 0.006°
 
 log = logging.getLogger(__name__)
 
 
 @contextmanager
-def reading(path: Path, kind: str, most_mb: int) -> Iterator[None]:
+def reading(path: Path, kind: str, most_mb: float = np.inf) -> Iterator[None]:
     """Refuse a file that is too large, and turn whatever goes wrong with it into one error that names it."""
     try:
         if path.stat().st_size > most_mb * 2**20:
@@ -84,10 +85,22 @@ def lens_of(size: tuple[int, int], intrinsics: Iterable[float], **terms: Any) ->
     (width, height), (fx, fy, cx, cy) = size, map(float, intrinsics)
     if min(fx, fy) <= 0:
         raise ValueError("a focal length is missing or not positive")
-    lens = Lens(width, height, fx / width, fy / height, cx / width, cy / height, **terms)
-    if lens.reach <= 0:
-        raise ValueError("a camera's terms describe no lens")
+    return sound(Lens(width, height, fx / width, fy / height, cx / width, cy / height, **terms))
+
+
+def sound(lens: Lens) -> Lens:
+    """Its terms must give bearings, and different ones for neighbouring pixels."""
+    sizes = [lens.fx, lens.fy, 1 + abs(lens.cx), 1 + abs(lens.cy)]
+    with np.errstate(all="ignore"):
+        usual = 1 / MOST_FOCAL < min(sizes) <= max(sizes) < MOST_FOCAL
+        if not (usual and lens.reach > 0 and lens.pixel_angle > 0 and np.isfinite(lens.resized(4, 4).grid()).all()):
+            raise ValueError("a camera's terms describe no lens")
     return lens
+
+
+def check_names(names: Iterable[str | None]) -> None:
+    for name in filter(UNSTORABLE.search, filter(None, names)):
+        raise ValueError(f"the name {name[:80]!a} holds a character that is not text")
 
 
 def band(size: tuple[int, int]) -> Panorama:

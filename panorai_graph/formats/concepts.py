@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from panorai_graph.errors import InputError, suggest
+from panorai_graph.formats.limits import HUGE
 from panorai_graph.formats.text import read_text
 from panorai_graph.geometry.types import Array, Floats
 
@@ -36,7 +37,7 @@ def read_concepts(source: str | Path) -> list[Concept]:
         raise InputError(f"{source} is neither a file nor a built-in vocabulary. {suggest(str(source), BUILT_IN)}")
     try:
         entries = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:  # its own error, a number of thousands of digits, or deep nesting
         raise InputError(f"{path} is not valid TOML: {error}.") from error
     if not entries:
         raise InputError(f"{path} names no concept. Write [vessel], and under it proxies = {{ barrel = 1.0 }}.")
@@ -91,7 +92,7 @@ def _concept(where: str, name: str, entry: object) -> Concept:
     if not isinstance(proxies, dict) or not (proxies or phrases):
         raise InputError(f'{where}: proxies is missing, or not a table. {example} Or write phrases = ["steel drum"].')
     for proxy, weight in proxies.items():
-        if type(weight) not in (int, float) or not 0 < weight < math.inf:
+        if type(weight) not in (int, float) or not 0 < weight < HUGE:
             raise InputError(f"{where}: the weight of {proxy!r} is {weight!r}, not a positive number. {example}")
     weights = [proxies[proxy] / math.fsum(proxies.values()) for proxy in sorted(proxies)]
     return Concept(

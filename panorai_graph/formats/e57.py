@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import Element, ParseError
+from xml.etree.ElementTree import Element
 
 import numpy as np
 from PIL import Image
@@ -28,7 +28,7 @@ from panorai_graph.formats.e57_xml import (
     read_xml,
     time_of,
 )
-from panorai_graph.formats.photos import opened
+from panorai_graph.formats.photos import MOST_PIXELS, opened
 from panorai_graph.geometry import scan_images
 from panorai_graph.geometry.cameras import Panorama
 from panorai_graph.geometry.poses import BODY_FROM_CAM, UNMOVED, Pose, rotation_from_quaternion
@@ -79,7 +79,7 @@ def read_e57(path: Path) -> Iterator[Capture]:
                 yield replace(capture, name=name)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path and its permissions.") from error
-    except (libe57.E57Exception, ParseError, ValueError) as error:
+    except (libe57.E57Exception, ValueError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise InputError(f"{path} is not a sound E57 file: {cause}. Copy or export it again.") from error
     if not names:
@@ -252,7 +252,7 @@ def _image(number: int, node: Element) -> _Image | None:
         if shape is None or all(shape.find(blob) is None for blob in ("jpegImage", "pngImage")):
             continue
         width, height, pose = int(number_in(shape, "imageWidth")), int(number_in(shape, "imageHeight")), pose_of(node)
-        if min(width, height) > 0 and (camera := camera_of(shape, width, height)):
+        if min(width, height) > 0 and width * height <= MOST_PIXELS and (camera := camera_of(shape, width, height)):
             taken = time_of(node, "acquisitionDateTime")
             return _Image(
                 number, node, shape, Capture(name_of(node), camera, pose @ axes if pose else None, taken=taken)

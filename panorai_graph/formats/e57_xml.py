@@ -10,6 +10,8 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from defusedxml import ElementTree
 
+from panorai_graph.formats.checks import numbers, sound
+from panorai_graph.formats.limits import HUGE
 from panorai_graph.geometry.cameras import Camera, Lens, Panorama
 from panorai_graph.geometry.poses import Pose, rotation_from_quaternion
 
@@ -30,7 +32,10 @@ def read_xml(path: Path) -> Element:
             raise ValueError(f"its XML is over {MOST_XML_BYTES >> 20} MB")
         file.seek(start - start % PAGE)
         text = b"".join(file.read(PAGE)[:-CHECKSUM] for _ in range(xml_bytes // (PAGE - CHECKSUM) + 2))
-    tree: Element = ElementTree.fromstring(text[start % PAGE :][:xml_bytes].rstrip(b"\0"), forbid_dtd=True)
+    try:
+        tree: Element = ElementTree.fromstring(text[start % PAGE :][:xml_bytes].rstrip(b"\0"), forbid_dtd=True)
+    except (SyntaxError, LookupError) as error:  # the latter for an unknown encoding
+        raise ValueError(error) from error
     for node in tree.iter():
         node.tag = node.tag.rpartition("}")[2]
         if any(key.lower().endswith("schemalocation") for key in node.attrib):
@@ -46,7 +51,7 @@ def colour_limits(scan: Element, colour: str) -> tuple[float, float]:
     """Of the sensor, or else of the field."""
     stated = [number_in(scan, f"colorLimits/{colour}{end}") for end in ("Minimum", "Maximum")]
     field = [float(attribute(scan, f"points/prototype/{colour}", end) or 0) for end in ("minimum", "maximum")]
-    return next((low, high) for low, high in (stated, field, (0, 255)) if 0 < high - low < 2**32)
+    return next((low, high) for low, high in (stated, field, (0, 255)) if 1 / HUGE < high - low < 2**32)
 
 
 def panorama_of(shape: Element, width: int, height: int) -> Camera | None:
@@ -72,7 +77,10 @@ def lens_of(shape: Element, width: int, height: int) -> Camera | None:
     else:
         return None
     radial, rational = (terms if any(terms) else () for terms in ((k1, k2, k3), (k4, k5, k6)))
-    return replace(lens, radial=radial, rational=rational, tangential=(p1, p2))
+    try:
+        return sound(replace(lens, radial=radial, rational=rational, tangential=(p1, p2)))
+    except ValueError:
+        return None  # the scan can do without this image
 
 
 def name_of(node: Element) -> str:
@@ -94,8 +102,8 @@ def number_in(node: Element, path: str) -> float:
 def pose_of(node: Element) -> Pose | None:
     if node.find("pose") is None:
         return None
-    quaternion = np.array([number_in(node, f"pose/rotation/{part}") for part in "wxyz"])
-    centre = np.array([number_in(node, f"pose/translation/{axis}") for axis in "xyz"])
+    quaternion = numbers([number_in(node, f"pose/rotation/{part}") for part in "wxyz"], "a rotation")
+    centre = numbers([number_in(node, f"pose/translation/{axis}") for axis in "xyz"], "a translation")
     return Pose(centre, rotation_from_quaternion(quaternion) if quaternion.any() else np.eye(3))
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from panorai_graph.errors import InputError
-from panorai_graph.formats.side_arrays import read_bundle
+from panorai_graph.formats.bundles import read_bundle
+from panorai_graph.formats.limits import HUGE
 from panorai_graph.geometry.types import Floats
 
 
@@ -35,7 +36,14 @@ def read_lessons(path: Path) -> list[Lesson]:
     )
     shapes = concepts.ndim == 1 and features.ndim == 2 and owner.shape == positive.shape == features.shape[:1]
     kinds = [values.dtype.kind for values in (concepts, encoder, features, owner, positive)]
-    if not shapes or kinds != list("UUfib") or not np.isfinite(features).all():
+    if not (
+        shapes
+        and kinds == list("UUfib")
+        and features.size
+        and (np.abs(features) < np.float64(HUGE)).all()
+        and set(owner[positive].tolist()) == set(range(len(concepts)))
+        and len({name.strip() for name in concepts.tolist()} - {""}) == len(concepts)
+    ):
         raise InputError(f"{path} is not a file of taught concepts. `export SITE taught` writes one.")
     return [
         Lesson(name, str(encoder), features[(owner == number) & positive], features[(owner == number) & ~positive])

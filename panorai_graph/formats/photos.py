@@ -96,9 +96,15 @@ def grid_for(camera: Camera, width: int, height: int) -> Camera | None:
 @contextmanager
 def opened(path: Path, data: bytes | None = None) -> Iterator[Image.Image]:
     try:
+        if data is None and path.suffix.lower() == ".png":
+            data = path.read_bytes()  # from a file, Pillow allocates whatever length a chunk claims
         with Image.open(path if data is None else io.BytesIO(data), formats=["JPEG", "PNG", "TIFF"]) as image:
             if image.width * image.height > MOST_PIXELS:
                 raise Image.DecompressionBombError
+            # Pillow would fill in whatever size a damaged TIFF claims.
+            boxes = np.reshape([tile[1] for tile in image.tile], (-1, 2, 2)) if image.format == "TIFF" else None
+            if boxes is not None and np.diff(boxes, axis=1).prod(2).sum() < image.width * image.height:
+                raise ValueError("its strips do not fill it")
             yield image
     except Image.DecompressionBombError as error:
         raise InputError(f"{path} has more than {MOST_PIXELS // 10**6} megapixels. Scale it down.") from error

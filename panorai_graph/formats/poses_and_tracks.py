@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from panorai_graph.errors import InputError
+from panorai_graph.formats.limits import HUGE
 from panorai_graph.formats.tables import read_sheet
 from panorai_graph.formats.text import read_text
 from panorai_graph.geometry.poses import BODY_FROM_CAM, Pose
@@ -50,7 +51,7 @@ def read_tracks(path: Path) -> dict[str, dict[str, Array]]:
     sheet = read_sheet(path, ["track", "view", "bx", "by", "bz"])
     (tracks, track), (views, view) = sheet.labels("track"), sheet.labels("view")
     bearings = sheet.numbers("bx", "by", "bz")
-    sheet.refuse(length(bearings) == 0, "bx, by, bz is zero, which is no direction.")
+    sheet.refuse(length(bearings) < 1 / HUGE, "bx, by, bz is zero, which is no direction.")
     if max(map(len, tracks)) > 200:
         sheet.refuse(
             np.array([len(name) > 200 for name in tracks])[track], "a track's id takes at most 200 characters."

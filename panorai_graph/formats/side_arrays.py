@@ -1,7 +1,5 @@
 """Per-view side files: CAMs, depth and masks. Each gives named arrays, among them `support` (H, W)."""
 
-import zipfile
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +7,9 @@ from PIL import ImageOps
 
 from panorai_graph.errors import InputError
 from panorai_graph.formats import photos, ply
-from panorai_graph.geometry.types import Array, Bools
-
-MOST_BYTES = 4 << 30
+from panorai_graph.formats.bundles import read_bundle
+from panorai_graph.formats.limits import HUGE
+from panorai_graph.geometry.types import Array, Bools, Floats
 
 
 def read_cams(path: Path) -> dict[str, Array]:
@@ -28,7 +26,7 @@ def read_cams(path: Path) -> dict[str, Array]:
         raise InputError(
             f"{path}: scores is {scores.shape}; it must be (channels, H, W) = {(len(channels), *support.shape)}."
         )
-    scores = np.where(support, scores, 0).astype(np.float32)
+    scores = _single(np.where(support, scores, 0))
     if not (scores.min() >= -1e-3 and scores.max() <= 1 + 1e-3):
         raise InputError(
             f"{path}: scores run from {scores.min():g} to {scores.max():g}. Under support they must be in [0, 1]."
@@ -47,8 +45,8 @@ def read_depth(path: Path, divisor: float | None = None) -> dict[str, Array]:
         raise InputError(
             f"{path}: range is {ranges.shape}; it must be numbers with the shape of support, {support.shape}."
         )
-    ranges = (np.where(support, ranges, 0) / (divisor or 1)).astype(np.float32)
-    if bad := int((support & ~(np.isfinite(ranges) & (ranges > 0))).sum()):
+    ranges = _single(np.where(support, ranges, 0) / (divisor or 1))
+    if bad := int((support & ~_is_range(ranges)).sum()):
         raise InputError(f"{path}: {bad} supported pixels have no positive, finite range. Set support to False there.")
     return {"range": ranges, "support": support} | ({"unit": np.array("m")} if divisor or not bundled else {})
 
@@ -67,7 +65,7 @@ def _depth_picture(path: Path, divisor: float | None) -> list[Array]:
             "value of one metre: 1000 for millimetres; 256, 512, 4000 and 5000 are in use too."
         )
     # These files have no mask. They mark a missing depth as 0, as the largest value, or as no number.
-    largest = np.finfo(np.float32).max if values.dtype.kind == "f" else np.iinfo(values.dtype).max
+    largest = HUGE if values.dtype.kind == "f" else np.iinfo(values.dtype).max
     support = (values > 0) & (values < largest)
     if not support.any():
         raise InputError(f"{path} has no positive depth. Export distances in front of the camera as positive.")
@@ -80,8 +78,8 @@ def read_points(path: Path) -> dict[str, Array]:
     points = np.moveaxis(points, 0, -1) if points.ndim == 3 and points.shape[-1] != 3 else points
     if points.ndim != 3 or points.shape[-1] != 3 or points.dtype.kind != "f" or not points.size:
         raise InputError(f"{path}: points is {points.dtype} {points.shape}; it must be floats (H, W, 3) or (3, H, W).")
-    ranges = np.linalg.norm(points.astype(np.float32), axis=-1)
-    support = np.isfinite(ranges) & (ranges > 0)
+    ranges = np.linalg.norm(_single(points).clip(-HUGE, HUGE), axis=-1)
+    support = _is_range(ranges)
     return {"range": np.where(support, ranges, 0), "support": support}
 
 
@@ -98,23 +96,18 @@ def read_mask(path: Path) -> dict[str, Array]:
     return {"support": support}
 
 
+def _single(values: Array) -> Floats:
+    """What a float32 cannot hold becomes infinite."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return values.astype(np.float32)
+
+
+def _is_range(values: Floats) -> Bools:
+    return (values > 0) & (values < HUGE)
+
+
 def _support(path: Path, support: Array) -> Bools:
     flags = support.dtype == bool or (support.dtype.kind in "fiu" and np.isin(support, (0, 1, 255)).all())
     if support.ndim != 2 or not support.size or not flags:
         raise InputError(f"{path}: support is {support.dtype} {support.shape}; it must be bool (H, W).")
     return support.astype(bool)
-
-
-def read_bundle(path: Path, *keys: str) -> list[Array]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(entry.file_size for entry in archive.infolist()) > MOST_BYTES:
-                raise InputError(f"{path} unpacks to more than {MOST_BYTES >> 30} GiB. Scale it down.")
-        with np.load(path, allow_pickle=False) as bundle:
-            if missing := [key for key in keys if key not in bundle]:
-                raise InputError(f"{path} lacks {', '.join(missing)}. It must hold {', '.join(keys)}.")
-            return [bundle[key] for key in keys]
-    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(
-            f"{path} cannot be read: {error}. Save plain arrays, not objects, with numpy.savez."
-        ) from error

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from panorai_graph.errors import InputError, some
+from panorai_graph.formats.limits import HUGE
 from panorai_graph.formats.ply import Header, read_header, read_vertices, write_vertices
 from panorai_graph.geometry.gaussians import Gaussians
 from panorai_graph.geometry.types import Array, Floats
@@ -41,11 +42,12 @@ def read_splat(path: Path) -> Gaussians:
     # The file has all of red's higher harmonics, then green's, then blue's.
     by_harmonic = [*COLOURS, *np.reshape(rest, (3, -1)).T.flat]
     with np.errstate(over="ignore", invalid="ignore"):
+        scales, logits = _columns(rows, SCALES), _columns(rows, ["opacity"])[:, 0]
         gaussians = Gaussians(
             _columns(rows, MEANS, np.float64) + origin,
-            np.nan_to_num(_columns(rows, SCALES), nan=np.nan, posinf=np.inf, neginf=-ENDLESS),
+            np.where(scales <= -HUGE, -ENDLESS, scales),
             _columns(rows, ROTATIONS),
-            np.nan_to_num(_columns(rows, ["opacity"])[:, 0], nan=np.nan, posinf=ENDLESS, neginf=-ENDLESS),
+            np.where(np.abs(logits) >= HUGE, ENDLESS * np.sign(logits), logits),
             _columns(rows, by_harmonic).reshape(len(rows), -1, 3),
         )
         return _sound(path, gaussians)
@@ -94,8 +96,8 @@ def _columns(rows: Array, names: list[str], kind: type[np.floating] = np.float32
 def _sound(path: Path, gaussians: Gaussians) -> Gaussians:
     """Training that diverges leaves a few Gaussians that cannot be drawn."""
     sound = np.linalg.norm(gaussians.quaternions, axis=1) > 0
-    for values in (*vars(gaussians).values(), np.exp(2 * gaussians.log_scales)):
-        sound &= np.isfinite(values).reshape(len(sound), -1).all(axis=1)
+    for values in (*vars(gaussians).values(), np.exp(gaussians.log_scales)):
+        sound &= (np.abs(values) < HUGE).reshape(len(sound), -1).all(axis=1)
     if not sound.any():
         raise InputError(f"No Gaussian in {path} has finite values and a rotation. Train or export it again.")
     if sound.all():

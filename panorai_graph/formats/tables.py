@@ -14,6 +14,7 @@ import pyarrow.csv
 
 from panorai_graph.errors import InputError, some
 from panorai_graph.formats import workbooks
+from panorai_graph.formats.limits import HUGE
 from panorai_graph.formats.text import read_text
 from panorai_graph.geometry.types import Bools, Floats, Ints
 
@@ -62,7 +63,7 @@ class Sheet:
                 cause = "the comma is ambiguous. Use one decimal mark throughout, and no thousands separators."
                 self.refuse(pc.match_substring(cells, ",").to_numpy(), cause, column)
             values.append(pc.replace_substring(cells, ",", ".").cast(pa.float64()).to_numpy())
-            self.refuse(np.isinf(values[-1]), "the number is too large.", column)
+            self.refuse(np.abs(values[-1]) >= HUGE, "the number is too large.", column)
         return np.stack(values, axis=1)
 
     def _any(self, columns: Sequence[str], pattern: str) -> bool:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from panorai_graph.errors import InputError, some
 from panorai_graph.formats.captures import Reconstruction
-from panorai_graph.formats.checks import reading
+from panorai_graph.formats.checks import check_names, reading
 from panorai_graph.formats.reconstructions import colmap, metashape, nerfstudio, opensfm
 
 __all__ = ["read_model"]
@@ -20,6 +20,8 @@ def read_model(path: Path) -> Reconstruction:
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
     model = _read(path.absolute())
+    with reading(path, "a model"):
+        check_names(name for capture in model.captures for name in (capture.name, capture.station, capture.lens))
     if twice := [name for name, count in Counter(capture.name for capture in model.captures).items() if count > 1]:
         raise InputError(f"{path} has several views named {some(twice)}. Give each photo its own name.")
     return model

@@ -10,7 +10,7 @@ import numpy as np
 
 from panorai_graph.errors import InputError
 from panorai_graph.formats.captures import Capture, Reconstruction
-from panorai_graph.formats.checks import largest, lens_of, matrix_pose, named, numbers, reading, size_of
+from panorai_graph.formats.checks import MOST_FOCAL, largest, lens_of, matrix_pose, named, numbers, reading, size_of
 from panorai_graph.formats.photos import SUFFIXES, opened
 from panorai_graph.formats.reconstructions.colmap_cameras import camera_of
 from panorai_graph.formats.text import read_text
@@ -93,4 +93,6 @@ def _panorama(size: tuple[int, int], fx: float, fy: float, cx: float, cy: float)
         return Panorama(width, height)
     if min(fx, fy) < 0 or box[2] > 1 + 1e-9 or box[1] < -1 / height or box[1] + box[3] > 1 + 1 / height:
         raise InputError(f"Its panoramas would span more than a sphere. Set fl_x to {width / 2} and fl_y to {height}.")
+    if box[2:].min() < 1 / MOST_FOCAL or abs(box[0]) > MOST_FOCAL:
+        raise ValueError("fl_x, fl_y and cx describe no panorama")
     return Panorama(width, height, *box.round(12).tolist())
