@@ -18,7 +18,8 @@ from panorai_graph.formats.folders import files_in
 from panorai_graph.formats.optics import Optics
 from panorai_graph.formats.rig_files import sort_rig_files
 from panorai_graph.formats.side_arrays import read_mask
-from panorai_graph.geometry.cameras import Camera, Lens
+from panorai_graph.geometry.cameras import Camera
+from panorai_graph.geometry.lenses import Lens
 from panorai_graph.geometry.poses import Pose
 from panorai_graph.geometry.types import Array
 from panorai_graph.store.blobs import Blob

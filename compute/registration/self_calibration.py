@@ -10,8 +10,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from panorai_graph.compute.registration.matching import verify
-from panorai_graph.geometry.cameras import Lens
 from panorai_graph.geometry.groups import evenly
+from panorai_graph.geometry.lenses import Lens
 from panorai_graph.geometry.poses import Pose
 from panorai_graph.geometry.sphere import dot, length
 from panorai_graph.geometry.types import Bools, Floats, Ints

@@ -17,8 +17,8 @@ from panorai_graph.formats.captures import RigCamera
 from panorai_graph.formats.checks import check_names, lens_of, matrix_pose, named, numbers, reading, size_of, sound
 from panorai_graph.formats.folders import natural
 from panorai_graph.formats.text import read_text
-from panorai_graph.geometry.cameras import Lens
 from panorai_graph.geometry.lens_fitting import field_of_view
+from panorai_graph.geometry.lenses import Lens
 from panorai_graph.geometry.poses import UNMOVED, Pose
 from panorai_graph.geometry.sphere import length
 

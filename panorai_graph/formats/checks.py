@@ -12,7 +12,8 @@ import numpy as np
 from panorai_graph.errors import InputError
 from panorai_graph.formats.limits import HUGE, UNSTORABLE
 from panorai_graph.formats.photos import MOST_PIXELS
-from panorai_graph.geometry.cameras import Lens, Panorama
+from panorai_graph.geometry.cameras import Panorama
+from panorai_graph.geometry.lenses import Lens
 from panorai_graph.geometry.poses import Pose, nearest_rotation
 from panorai_graph.geometry.types import Floats
 

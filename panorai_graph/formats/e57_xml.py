@@ -12,7 +12,8 @@ from defusedxml import ElementTree
 
 from panorai_graph.formats.checks import numbers, sound
 from panorai_graph.formats.limits import HUGE
-from panorai_graph.geometry.cameras import Camera, Lens, Panorama
+from panorai_graph.geometry.cameras import Camera, Panorama
+from panorai_graph.geometry.lenses import Lens
 from panorai_graph.geometry.poses import Pose, rotation_from_quaternion
 
 MOST_XML_BYTES, MOST_BLOB_BYTES = 64 << 20, 1 << 30

@@ -9,7 +9,8 @@ import numpy as np
 from panorai_graph.errors import InputError
 from panorai_graph.formats.captures import RigCamera
 from panorai_graph.formats.photos import FILM_DIAGONAL, Header, Photo, same_shape
-from panorai_graph.geometry.cameras import Camera, Fisheye, Lens, Panorama, Pinhole
+from panorai_graph.geometry.cameras import Camera, Fisheye, Panorama, Pinhole
+from panorai_graph.geometry.lenses import Lens
 from panorai_graph.geometry.poses import UNMOVED, Pose
 from panorai_graph.geometry.types import Array
 

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from panorai_graph.errors import InputError
-from panorai_graph.geometry.cameras import Lens
+from panorai_graph.geometry.lenses import Lens
 from panorai_graph.geometry.types import Array, Floats
 
 Projection = Literal["perspective", "equidistant"]
@@ -78,8 +78,7 @@ def _imitate(lens: Lens, plane: Plane) -> Lens:
     with np.errstate(all="ignore"):
         radii = (plane(angles[:, None], TURNS) / TURNS).real.mean(1)
     end = np.append(np.diff(radii) > 0, False).argmin() + 1
-    corner = np.hypot(max(lens.cx, 1 - lens.cx) / lens.fx, max(lens.cy, 1 - lens.cy) / lens.fy)
-    widest, least = np.interp([1.01 * corner, min(0.5 / lens.fx, 0.5 / lens.fy)], radii[:end], angles[:end])
+    widest, least = np.interp([1.01 * lens.corner, min(0.5 / lens.fx, 0.5 / lens.fy)], radii[:end], angles[:end])
     decentring = 6 * any(lens.tangential + lens.prism)
     for reach in np.linspace(widest, min(least, np.pi / 2), 6).tolist() if end > 1 else []:
         fits = [_fit(lens, plane, reach, projection, 10, decentring) for projection in PROJECTIONS]

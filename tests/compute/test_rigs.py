@@ -9,7 +9,8 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 from scoring import pose_error, poses_of
 
-from panorai_graph.geometry.cameras import Fisheye, Lens, camera_from_json
+from panorai_graph.geometry.cameras import Fisheye, camera_from_json
+from panorai_graph.geometry.lenses import Lens
 from panorai_graph.geometry.poses import UNMOVED, Pose
 from panorai_graph.geometry.sphere import angle_between, length
 from panorai_graph.synthetic.plant import walk

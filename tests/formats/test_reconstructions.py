@@ -11,7 +11,8 @@ from tool_files import MODELS, write_colmap_binary, write_colmap_rig, write_colm
 from panorai_graph.errors import InputError
 from panorai_graph.formats.colmap_library import pycolmap
 from panorai_graph.formats.reconstructions import read_model
-from panorai_graph.geometry.cameras import Fisheye, Lens, Panorama, Pinhole
+from panorai_graph.geometry.cameras import Fisheye, Panorama, Pinhole
+from panorai_graph.geometry.lenses import Lens
 from panorai_graph.geometry.poses import Pose
 
 NAMES = ["a/1.jpg", "a/2.jpg", "a/10.jpg", "hall é #4.jpg"]

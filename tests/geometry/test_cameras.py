@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from panorai_graph.formats.colmap_library import pycolmap
-from panorai_graph.geometry.cameras import Fisheye, Lens, Panorama, Pinhole, camera_from_json
+from panorai_graph.geometry.cameras import Fisheye, Panorama, Pinhole, camera_from_json
+from panorai_graph.geometry.lenses import Lens
 from panorai_graph.geometry.rasters import Raster
 from panorai_graph.geometry.sphere import angle_between, bearings_at, tangent_axes, unit
 

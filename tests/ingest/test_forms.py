@@ -14,7 +14,8 @@ from tool_files import MODELS
 
 from panorai_graph import InputError
 from panorai_graph.formats.optics import BACKWARDS
-from panorai_graph.geometry.cameras import Fisheye, Lens, Panorama, Pinhole, camera_from_json
+from panorai_graph.geometry.cameras import Fisheye, Panorama, Pinhole, camera_from_json
+from panorai_graph.geometry.lenses import Lens
 from panorai_graph.geometry.poses import UNMOVED, Pose, Similarity
 from panorai_graph.synthetic import survey
 from panorai_graph.synthetic.render import render

@@ -6,8 +6,9 @@ import torch
 from scipy.spatial.transform import Rotation
 from splat_reference import POSE, check_rasteriser, projected, scattered, traced
 
-from panorai_graph.geometry.cameras import Fisheye, Lens, Panorama, Pinhole
+from panorai_graph.geometry.cameras import Fisheye, Panorama, Pinhole
 from panorai_graph.geometry.gaussians import shading
+from panorai_graph.geometry.lenses import Lens
 from panorai_graph.geometry.poses import Similarity
 from panorai_graph.geometry.sphere import bearings_at, unit
 from panorai_graph.splatting import cpu

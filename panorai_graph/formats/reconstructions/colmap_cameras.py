@@ -3,8 +3,9 @@
 from typing import Any
 
 from panorai_graph.formats.checks import lens_of, named
-from panorai_graph.geometry.cameras import Camera, Lens, Panorama
+from panorai_graph.geometry.cameras import Camera, Panorama
 from panorai_graph.geometry.lens_fitting import cost, decentred_last, field_of_view, simplified
+from panorai_graph.geometry.lenses import Lens
 
 # In the order of their ids. The parameters go by OpenCV's names, with `d` for the denominator's.
 MODELS = {

@@ -9,9 +9,10 @@ import numpy as np
 from panorai_graph.formats.reconstructions.colmap_cameras import MODELS, nearest_model
 from panorai_graph.formats.reconstructions.colmap_records import POINT
 from panorai_graph.formats.reconstructions.datasets import Dataset
-from panorai_graph.geometry.cameras import Camera, Fisheye, Lens, Pinhole
+from panorai_graph.geometry.cameras import Camera, Fisheye, Pinhole
 from panorai_graph.geometry.groups import split_by
 from panorai_graph.geometry.lens_fitting import CLOSE
+from panorai_graph.geometry.lenses import Lens
 from panorai_graph.geometry.types import Array, Ints
 
 TRACK = np.dtype([("id", "<u8"), ("place", "<f8", 3), ("colour", "u1", 3), ("error", "<f8"), ("length", "<u8")])

@@ -14,7 +14,8 @@ from panorai_graph.formats.checks import MOST_FOCAL, largest, lens_of, matrix_po
 from panorai_graph.formats.photos import SUFFIXES, opened
 from panorai_graph.formats.reconstructions.colmap_cameras import camera_of
 from panorai_graph.formats.text import read_text
-from panorai_graph.geometry.cameras import Camera, Lens, Panorama
+from panorai_graph.geometry.cameras import Camera, Panorama
+from panorai_graph.geometry.lenses import Lens
 from panorai_graph.geometry.poses import Pose
 
 MOST_MB = 256

@@ -12,8 +12,9 @@ from panorai_graph.formats.ply import write_cloud
 from panorai_graph.formats.reconstructions.colmap_cameras import parameters_of
 from panorai_graph.formats.reconstructions.datasets import Dataset, mask_file
 from panorai_graph.formats.reconstructions.nerfstudio import FLIP, TERMS
-from panorai_graph.geometry.cameras import Camera, Fisheye, Lens, Panorama, Pinhole
+from panorai_graph.geometry.cameras import Camera, Fisheye, Panorama, Pinhole
 from panorai_graph.geometry.lens_fitting import CLOSE, cost, simplified
+from panorai_graph.geometry.lenses import Lens
 
 INTRINSICS = ["fl_x", "fl_y", "cx", "cy"]
 
