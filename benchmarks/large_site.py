@@ -15,8 +15,7 @@ import pyarrow as pa
 from pyarrow.csv import write_csv
 
 import panorai_graph
-from panorai_graph.formats.poses_and_tracks import POSE
-from panorai_graph.geometry.poses import Pose
+from panorai_graph.geometry.poses import POSE, Pose
 from panorai_graph.synthetic import survey
 from panorai_graph.synthetic.plant import empty_plant, walk
 from panorai_graph.synthetic.render import simulate_tracks

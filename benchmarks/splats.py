@@ -18,8 +18,7 @@ from scoring import DATA
 
 import panorai_graph
 from panorai_graph.compute.splats.scoring import psnr
-from panorai_graph.formats.poses_and_tracks import POSE
-from panorai_graph.geometry.poses import Pose
+from panorai_graph.geometry.poses import POSE, Pose
 from panorai_graph.geometry.rasters import Raster
 from panorai_graph.geometry.windows import Window
 from panorai_graph.shots import shots_of

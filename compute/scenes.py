@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from panorai_graph.compute.stage import content_hash
-from panorai_graph.formats.poses_and_tracks import POSE
-from panorai_graph.geometry.poses import Pose
+from panorai_graph.geometry.poses import POSE, Pose
 from panorai_graph.geometry.types import Bools, Ints
 from panorai_graph.observed import digests_of, runs_behind
 from panorai_graph.shots import Shot, shots_of

@@ -11,10 +11,9 @@ from panorai_graph.errors import InputError, some
 from panorai_graph.formats.captures import Reconstruction
 from panorai_graph.formats.optics import fitted
 from panorai_graph.formats.photos import header_of, opened
-from panorai_graph.formats.poses_and_tracks import POSE
 from panorai_graph.geometry.cameras import Camera, camera_from_json
 from panorai_graph.geometry.lenses import Lens
-from panorai_graph.geometry.poses import UNMOVED, Pose
+from panorai_graph.geometry.poses import POSE, UNMOVED, Pose
 from panorai_graph.geometry.types import Floats
 from panorai_graph.ingest.delivery import Delivery
 from panorai_graph.ingest.roster import Roster

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from panorai_graph.errors import InputError
-from panorai_graph.formats.poses_and_tracks import POSE
 from panorai_graph.geometry.floors import floor_drop
 from panorai_graph.geometry.groups import evenly
 from panorai_graph.geometry.poses import Pose
@@ -45,7 +44,7 @@ class Ranger:
         return [name for name, row in self.posed.items() if row["frame"] == frame]
 
     def poses(self, views: list[str]) -> Pose:
-        return Pose.from_rows(np.array([[self.posed[view][column] for column in POSE] for view in views]))
+        return Pose.of(self.posed[view] for view in views)
 
     def gauged(self, view: str, span: float) -> Row:
         """A length as a share of the way to a view nearby, which holds in whatever unit the frame gets later."""

@@ -12,6 +12,7 @@ import numpy as np
 from panorai_graph.errors import InputError, some, suggest
 from panorai_graph.formats.controls import Pick, read_controls, read_picks
 from panorai_graph.geometry.placing import UP
+from panorai_graph.geometry.poses import mean_up
 from panorai_graph.geometry.sphere import unit
 from panorai_graph.geometry.types import Floats
 from panorai_graph.ingest.delivery import METRES
@@ -137,7 +138,7 @@ class _Reader:
             raise InputError(f"The site has the frames {some(self._frames)}. Say whose height it is with --frame.")
         frame = self._request.frame or self._frames[0]
         views = self._ranger.views_of(frame)
-        if frame == SUPPLIED and unit(-self._ranger.poses(views).world_from_cam[:, :, 1].mean(0)) @ UP < UPRIGHT:
+        if frame == SUPPLIED and unit(mean_up(self._ranger.poses(views).world_from_cam)) @ UP < UPRIGHT:
             raise InputError("--height needs z to be up, and in the supplied poses it is not. Use --distance.")
         if (drop := self._ranger.height(frame, UP)) is None:
             raise InputError(

@@ -3,7 +3,7 @@
 import logging
 
 from panorai_graph.errors import InputError, some
-from panorai_graph.formats.poses_and_tracks import POSE
+from panorai_graph.geometry.poses import POSE
 from panorai_graph.ingest.delivery import METRES, Delivery
 from panorai_graph.store.commit import Commit
 from panorai_graph.store.schema import SUPPLIED

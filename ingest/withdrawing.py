@@ -112,7 +112,7 @@ def _regauged(before: Snapshot, statement: Row, sight: Row, going: list[str]) ->
     a, b = ranger.poses(ends).centre
     ranger.leave_out(going)
     views = ranger.views_of(frame)
-    if len({tuple(centre) for centre in (ranger.poses(views).centre if views else [])}) < 2:
+    if len({tuple(centre) for centre in ranger.poses(views).centre}) < 2:
         raise InputError(
             f"The {statement['kind']} {statement['name']!r} needs two views of {frame} that stand apart. "
             f"First drop it with `scale --forget --frame {frame}`."

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from panorai_graph.formats.poses_and_tracks import POSE
 from panorai_graph.geometry.cameras import Camera
 from panorai_graph.geometry.gaussians import Gaussians
-from panorai_graph.geometry.poses import Pose, Similarity, align_poses, rotation_from_quaternion
+from panorai_graph.geometry.poses import POSE, Pose, Similarity, align_poses, rotation_from_quaternion
 from panorai_graph.geometry.sphere import length
 from panorai_graph.geometry.types import Bools, Floats
 from panorai_graph.splatting.picture import Picture
@@ -54,7 +53,7 @@ class Splat:
         kept = [number for number, name in enumerate(row["views"]) if name in now]
         if len(kept) > 1:
             before = Pose.from_rows(arrays["poses"][kept])
-            after = Pose.from_rows(np.array([[now[row["views"][number]][key] for key in POSE] for number in kept]))
+            after = Pose.of(now[row["views"][number]] for number in kept)
             motion = _following(motion, before, after)
         gaussians = Gaussians(*(arrays[field.name] for field in fields(Gaussians)))
         limits = float(arrays["pixel_angle"]), float(arrays["horizon"])

@@ -10,7 +10,6 @@ from scipy.spatial import KDTree
 
 from panorai_graph.errors import InputError
 from panorai_graph.formats.ply import write_cloud
-from panorai_graph.formats.poses_and_tracks import POSE
 from panorai_graph.geometry.groups import nearest_in, sum_by, voxel_keys
 from panorai_graph.geometry.poses import Pose
 from panorai_graph.geometry.rasters import Raster, grid_of
@@ -39,7 +38,7 @@ def draw_depth(depth: Depth, out: Path) -> None:
 def export_cloud(snapshot: Snapshot, view: str | None, out: Path) -> int:
     """One survey in one frame, in site coordinates. A computed point stays if more views agree than see through it."""
     rows, shots, tracks = scene_around(snapshot, view, with_depth=True), shots_of(snapshot), track_reader(snapshot)
-    poses = Pose.from_rows(np.array([[row[column] for column in POSE] for row in rows]))
+    poses = Pose.of(rows)
     origin = poses.centre.mean(0)
     poses = Pose(poses.centre - origin, poses.world_from_cam)
 

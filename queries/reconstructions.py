@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from panorai_graph.formats.poses_and_tracks import POSE
 from panorai_graph.formats.reconstructions import colmap_writer, nerfstudio_writer
 from panorai_graph.formats.reconstructions.datasets import (
     Dataset,
@@ -47,7 +46,7 @@ def export_model(snapshot: Snapshot, form: str, view: str | None, out: Path) -> 
     dark = any(not camera.shrunk(DEPTH_PIXEL).support().all() for camera in set(cameras))
     masked = bool(cropped) or dark or any(shot.masks.layers for shot in shots)
     points, seer, point, bearings = _tracks(snapshot, rows)
-    poses = Pose.from_rows(np.array([[row[column] for column in POSE] for row in rows]))
+    poses = Pose.of(rows)
     with fresh_folder(out, snapshot.root):
         files = _write_pictures(out, shots, cameras, masked)
         colours = _colours(shots, len(points), seer, point, bearings)

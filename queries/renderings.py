@@ -9,9 +9,8 @@ from PIL import Image
 
 from panorai_graph.errors import InputError, suggest
 from panorai_graph.formats.optics import read_optics
-from panorai_graph.formats.poses_and_tracks import POSE
 from panorai_graph.geometry.cameras import Camera, Panorama, Pinhole, camera_from_json
-from panorai_graph.geometry.poses import Pose
+from panorai_graph.geometry.poses import POSE, Pose
 from panorai_graph.geometry.windows import Window
 from panorai_graph.queries import register
 from panorai_graph.queries.outputs import checked_file, whole_file

@@ -1,7 +1,7 @@
 """The views that an export takes: one survey in one frame."""
 
 from panorai_graph.errors import InputError, suggest
-from panorai_graph.formats.poses_and_tracks import POSE
+from panorai_graph.geometry.poses import POSE
 from panorai_graph.store.snapshot import Row, Snapshot
 
 

@@ -10,7 +10,7 @@ from panorai_graph.compute.objects.loading import StoredEvidence
 from panorai_graph.compute.registration.frames import Place, place_views
 from panorai_graph.compute.registration.linking import MatchGraph
 from panorai_graph.compute.registration.tracking import build_tracks
-from panorai_graph.formats.poses_and_tracks import POSE
+from panorai_graph.geometry.poses import POSE
 from panorai_graph.geometry.sphere import angle_between
 from panorai_graph.settings import Settings
 

@@ -12,9 +12,8 @@ from scipy.spatial import KDTree
 from panorai_graph.compute.objects.hypothesis import RANK
 from panorai_graph.compute.surveys.traits import unlikeness
 from panorai_graph.compute.surveys.verdicts import differ, verdict_on, verdicts
-from panorai_graph.formats.poses_and_tracks import POSE
 from panorai_graph.geometry.groups import nearest_in
-from panorai_graph.geometry.poses import Pose, Similarity
+from panorai_graph.geometry.poses import POSE, Pose, Similarity
 from panorai_graph.geometry.sphere import length
 from panorai_graph.geometry.types import Floats
 from panorai_graph.settings import Presence

@@ -14,11 +14,10 @@ from panorai_graph.compute.registration.photo_stages import keypoints_of
 from panorai_graph.compute.registration.rigs import ALONE
 from panorai_graph.compute.registration.self_calibration import LEAST, Optic, Seen, refine
 from panorai_graph.compute.stage import Result, Stage, Unit, content_hash, ready, table_of
-from panorai_graph.formats.poses_and_tracks import POSE
 from panorai_graph.geometry.cameras import Camera, Fisheye, Pinhole, camera_from_json
 from panorai_graph.geometry.groups import evenly
 from panorai_graph.geometry.lenses import Lens
-from panorai_graph.geometry.poses import Pose, quaternion_from_rotation
+from panorai_graph.geometry.poses import POSE, Pose, quaternion_from_rotation
 from panorai_graph.geometry.rasters import grid_of
 from panorai_graph.geometry.sphere import angle_between
 from panorai_graph.settings import Features, Match, Settings

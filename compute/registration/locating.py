@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from panorai_graph.formats.poses_and_tracks import POSE
 from panorai_graph.geometry.cameras import camera_from_json
 from panorai_graph.geometry.placing import UP
-from panorai_graph.geometry.poses import Pose
+from panorai_graph.geometry.poses import POSE, Pose
 from panorai_graph.geometry.sphere import length, unit
 from panorai_graph.geometry.triangulation import triangulate
 from panorai_graph.geometry.types import Floats

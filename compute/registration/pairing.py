@@ -9,10 +9,9 @@ from scipy.spatial import KDTree
 
 from panorai_graph.compute.registration.matching import BLOCK
 from panorai_graph.compute.registration.rigs import Rigs
-from panorai_graph.formats.poses_and_tracks import POSE
 from panorai_graph.geometry.cameras import Camera
 from panorai_graph.geometry.groups import nearest_in, split_by
-from panorai_graph.geometry.poses import Pose
+from panorai_graph.geometry.poses import POSE, Pose
 from panorai_graph.geometry.sphere import angle_between, unit
 from panorai_graph.geometry.types import Array, Floats, Ints
 from panorai_graph.settings import Settings

@@ -8,9 +8,8 @@ import numpy as np
 from panorai_graph.compute.registration.locating import Unusable, Walk
 from panorai_graph.compute.registration.ties import Tie, TooFew, tie_to_controls, tie_to_gps, tie_to_positions
 from panorai_graph.errors import some
-from panorai_graph.formats.poses_and_tracks import POSE
 from panorai_graph.geometry.placing import rescaled, tilt_of
-from panorai_graph.geometry.poses import Pose, Similarity
+from panorai_graph.geometry.poses import POSE, Pose, Similarity
 from panorai_graph.geometry.sphere import length
 from panorai_graph.geometry.types import Floats
 from panorai_graph.settings import Place

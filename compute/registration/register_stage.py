@@ -11,8 +11,7 @@ from panorai_graph.compute.registration.frames import Place, Placed, place_views
 from panorai_graph.compute.registration.stored_matches import StoredMatches, connected_pairs, read_matches
 from panorai_graph.compute.stage import Job, Result, Stage, Unit, content_hash, table_of
 from panorai_graph.errors import StageError
-from panorai_graph.formats.poses_and_tracks import POSE
-from panorai_graph.geometry.poses import Pose
+from panorai_graph.geometry.poses import POSE, Pose
 from panorai_graph.settings import Register, Settings
 from panorai_graph.shots import shots_of
 from panorai_graph.store.schema import SUPPLIED

@@ -11,8 +11,8 @@ from panorai_graph.compute.registration.conventions import true_convention
 from panorai_graph.compute.registration.gate import gate
 from panorai_graph.compute.registration.linking import GROSS_ERROR, MatchGraph, alone_in_view, link
 from panorai_graph.compute.scenes import Scene
-from panorai_graph.formats.poses_and_tracks import POSE
 from panorai_graph.geometry.groups import best_by, max_by
+from panorai_graph.geometry.poses import POSE
 from panorai_graph.geometry.sphere import length
 from panorai_graph.geometry.triangulation import condition
 from panorai_graph.geometry.types import Array, Floats, Ints

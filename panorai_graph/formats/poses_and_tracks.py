@@ -9,11 +9,10 @@ from panorai_graph.errors import InputError
 from panorai_graph.formats.limits import HUGE
 from panorai_graph.formats.tables import read_sheet
 from panorai_graph.formats.text import read_text
-from panorai_graph.geometry.poses import BODY_FROM_CAM, Pose
+from panorai_graph.geometry.poses import BODY_FROM_CAM, POSE, Pose
 from panorai_graph.geometry.sphere import length, unit
 from panorai_graph.geometry.types import Array, Floats
 
-POSE = ["x", "y", "z", "qw", "qx", "qy", "qz"]
 NAVVIS = ["filename", *(f"pano_pos_{axis}" for axis in "xyz"), *(f"pano_ori_{axis}" for axis in "wxyz")]
 
 

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from panorai_graph.geometry.poses import mean_up
 from panorai_graph.geometry.sphere import length, unit
 from panorai_graph.geometry.types import Floats, Ints
 
@@ -43,7 +44,7 @@ def level_from_world(world_from_cam: Floats) -> Floats:
 
     It is the identity if z is near their up. Otherwise it is rounded, so that one more photo seldom changes it.
     """
-    mean = -world_from_cam[:, :, 1].mean(0)
+    mean = mean_up(world_from_cam)
     if length(mean) < 0.5 or unit(mean)[2] > np.cos(np.radians(25)):
         return np.eye(3)
     up = unit(np.round(unit(mean) * 40) + 0.0)

@@ -1,11 +1,15 @@
 """Poses and similarities. Quaternions are (w, x, y, z)."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from panorai_graph.geometry.sphere import length, unit
 from panorai_graph.geometry.types import Array, Floats, Ints
+
+POSE = ["x", "y", "z", "qw", "qx", "qy", "qz"]  # its columns in every table
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,13 @@ class Pose:
     def from_rows(cls, rows: Array) -> "Pose":
         """From (..., 7): x, y, z, qw, qx, qy, qz."""
         return cls(rows[..., :3], rotation_from_quaternion(rows[..., 3:]))
+
+    @classmethod
+    def of(cls, records: Iterable[Mapping[str, Any]]) -> "Pose":
+        """A batch, from records that have the columns of `POSE`."""
+        return cls.from_rows(
+            np.array([[record[column] for column in POSE] for record in records], float).reshape(-1, 7)
+        )
 
     def rows(self) -> Floats:
         return np.concatenate([self.centre, quaternion_from_rotation(self.world_from_cam)], axis=-1)
@@ -94,6 +105,12 @@ def align_poses(source: Pose, target: Pose) -> Similarity:
     rotation = nearest_rotation(turns + 100 * b.T @ a / (spread_a * spread_b))
     scale = float(((a @ rotation.T) * b).sum() / spread_a**2)
     return Similarity(scale, rotation, target.centre.mean(0) - scale * rotation @ source.centre.mean(0))
+
+
+def mean_up(world_from_cam: Floats) -> Floats:
+    """Of cameras (N, 3, 3). It is shorter than 1 by as much as they disagree."""
+    up: Floats = -world_from_cam[:, :, 1].mean(0)
+    return up
 
 
 def nearest_rotation(matrix: Floats) -> Floats:

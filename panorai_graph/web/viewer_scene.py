@@ -14,7 +14,6 @@ import viser
 from scipy.spatial import KDTree
 
 from panorai_graph.errors import InputError
-from panorai_graph.formats.poses_and_tracks import POSE
 from panorai_graph.geometry.gaussians import Gaussians
 from panorai_graph.geometry.poses import Pose, rotation_from_quaternion
 from panorai_graph.geometry.sphere import length, unit
@@ -96,7 +95,7 @@ class Viewer:
             place = self._places[self._choice.value]
             stations, objects = rows_in(self._site, place.space)
             gaussians = self._site.splat(place.splat) if place.splat else None
-            poses = Pose.from_rows(_columns(stations, POSE))
+            poses = Pose.of(stations)
             points = np.concatenate([poses.centre, _columns(objects, ["x", "y", "z"])])
             origin, step, reach = _placing(poses.centre, gaussians.means if gaussians else points)
             for node, _ in self._nodes:

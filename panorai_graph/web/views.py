@@ -6,7 +6,6 @@ from operator import itemgetter
 import numpy as np
 from fastapi import APIRouter, Response
 
-from panorai_graph.formats.poses_and_tracks import POSE
 from panorai_graph.geometry.cameras import camera_from_json
 from panorai_graph.geometry.poses import Pose
 from panorai_graph.geometry.sphere import length, lon_lat
@@ -50,7 +49,7 @@ def view(visit: Visiting, name: str, object: str | None = None) -> Response:
         centre = camera.bearings(np.array([camera.width, camera.height]) / 2)
     if (sought := edition.objects.get(object or "")) and sought["x"] is not None and row["status"] == "ok":
         # Where it stands, for a view that has no window on it, as when it has gone.
-        centre = _poses([row])[0].bearings_to(np.array([sought[axis] for axis in "xyz"]))[0]
+        centre = Pose.of([row])[0].bearings_to(np.array([sought[axis] for axis in "xyz"]))[0]
     names = list(edition.views)
     return visit.render(
         "view",
@@ -89,7 +88,7 @@ def _doors(visit: Visit, row: Row) -> list[Row]:
     here = PLACE(row)
     apart = [(math.dist(here, PLACE(view)), name) for name, view in stations.items() if name != row["station"]]
     others = [stations[name] for distance, name in sorted(apart) if distance][:NEIGHBOURS]
-    poses = _poses([row, *others])
+    poses = Pose.of([row, *others])
     doors = []
     for number, other in enumerate(others, 1):
         step = poses.centre[number] - poses.centre[0]
@@ -98,10 +97,6 @@ def _doors(visit: Visit, row: Row) -> list[Row]:
         address = f"{visit.look(other['name'])}#{lon:.1f},{lat:.1f}"
         doors.append({"label": other["name"], "address": address, "bearing": bearing.round(4).tolist()})
     return doors
-
-
-def _poses(views: list[Row]) -> Pose:
-    return Pose.from_rows(np.array([[view[key] for key in POSE] for view in views]))
 
 
 def _angles(direction: Floats) -> list[float]:

@@ -4,7 +4,7 @@ A sheet has its own small coordinates, x right and y down, as browsers draw in s
 counts in millions.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress, pairwise
@@ -13,7 +13,6 @@ from operator import itemgetter
 import numpy as np
 from scipy.spatial import KDTree
 
-from panorai_graph.formats.poses_and_tracks import POSE
 from panorai_graph.geometry.decks import decks_of, level_from_world
 from panorai_graph.geometry.poses import Pose
 from panorai_graph.geometry.types import Bools, Floats
@@ -116,7 +115,7 @@ def _decks(inventory: Inventory, frames: list[str], name: str) -> Iterator[Sheet
     views = [row for row in inventory.views.values() if row["frame"] in frames and row["status"] == "ok"]
     if not views:
         return
-    level = level_from_world(Pose.from_rows(_points(views, POSE)).world_from_cam)
+    level = level_from_world(Pose.of(views).world_from_cam)
     located = [row for row in inventory.kept if row["frame"] in frames and row["x"] is not None]
     centres, places = _points(views) @ level.T, _points(located) @ level.T
     decks = decks_of(centres)
@@ -137,8 +136,8 @@ def tracks_of(inventory: Inventory, frames: list[str], most: int) -> Floats:
     return np.column_stack([column.to_numpy() for column in inventory.snapshot.query(sql, frames, most).columns])
 
 
-def _points(rows: list[Row], columns: Sequence[str] = "xyz") -> Floats:
-    return np.array(list(map(itemgetter(*columns), rows)), float).reshape(-1, len(columns))
+def _points(rows: list[Row]) -> Floats:
+    return np.array(list(map(itemgetter(*"xyz"), rows)), float).reshape(-1, 3)
 
 
 def _box(marks: Floats, tracks: Floats) -> tuple[float, float, float, float]:

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from panorai_graph.formats.folders import natural
-from panorai_graph.formats.poses_and_tracks import POSE
 from panorai_graph.geometry.decks import decks_of, level_from_world
 from panorai_graph.geometry.groups import nearest_in
 from panorai_graph.geometry.poses import Pose, rotation_from_quaternion
@@ -157,7 +156,7 @@ def grounds_of(snapshot: Snapshot) -> list[Ground]:
 
 
 def _ground(views: list[Row]) -> Ground:
-    in_site = Pose.from_rows(np.array([[row[column] for column in POSE] for row in views]))
+    in_site = Pose.of(views)
     level = level_from_world(in_site.world_from_cam)
     poses = Pose(in_site.centre @ level.T, level @ in_site.world_from_cam)
     leads: dict[tuple[str, str], int] = {}

@@ -12,7 +12,7 @@ from scoring import confirmed, plant_f1
 import panorai_graph
 from panorai_graph.compute import blocks
 from panorai_graph.compute.scenes import Scene
-from panorai_graph.formats.poses_and_tracks import POSE
+from panorai_graph.geometry.poses import POSE
 from panorai_graph.shots import Shot
 from panorai_graph.synthetic.plant import empty_plant
 from panorai_graph.synthetic.survey import view_name

@@ -16,9 +16,8 @@ from typer.testing import CliRunner
 import panorai_graph
 from panorai_graph.cli import app
 from panorai_graph.errors import InputError
-from panorai_graph.formats.poses_and_tracks import POSE
 from panorai_graph.geometry.cameras import Panorama
-from panorai_graph.geometry.poses import Pose, Similarity
+from panorai_graph.geometry.poses import POSE, Pose, Similarity
 from panorai_graph.store.store import Store
 from panorai_graph.synthetic import survey
 from panorai_graph.synthetic.plant import walk

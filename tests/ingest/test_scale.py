@@ -13,9 +13,8 @@ import panorai_graph
 from panorai_graph import InputError
 from panorai_graph.cli.output import Format, show
 from panorai_graph.formats.ply import read_points
-from panorai_graph.formats.poses_and_tracks import POSE
 from panorai_graph.geometry.cameras import Panorama
-from panorai_graph.geometry.poses import Similarity
+from panorai_graph.geometry.poses import POSE, Similarity
 from panorai_graph.store.store import Store
 from panorai_graph.synthetic.survey import view_name
 
