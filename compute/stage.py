@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from panorai_graph.formats.hashes import content_hash as content_hash
 from panorai_graph.geometry.types import Array
 from panorai_graph.settings import Settings
 from panorai_graph.store.blobs import Blob
@@ -72,10 +73,6 @@ class Stage:
 def ready(function: Callable[P, Result], *args: P.args, **kwargs: P.kwargs) -> Callable[[], Job]:
     """The `prepare` of a unit that needs nothing more from the snapshot."""
     return lambda: partial(function, *args, **kwargs)
-
-
-def content_hash(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def table_of(table: str, rows: list[Row]) -> pa.Table:

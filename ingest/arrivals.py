@@ -103,7 +103,7 @@ def pose_row(view: str, pose: Floats) -> Row:
 def _admit_model(roster: Roster, delivery: Delivery, model: Reconstruction, rows: Rows) -> None:
     """Photos are matched here. The model's own tracks serve the views that have no photo."""
     captures, origin = {capture.name: capture for capture in model.captures}, delivery.request.model
-    if not delivery.arrivals and (delivery.request.cams or delivery.boxes or not roster.has_photos()):
+    if delivery.makes_views(roster.has_photos()):
         known = roster.pair(captures, origin)
         for name, capture in captures.items():
             if name not in known and capture.pose:

@@ -7,7 +7,7 @@ from functools import partial
 from os import cpu_count
 from pathlib import Path
 
-from panorai_graph.errors import InputError, suggest
+from panorai_graph.errors import InputError
 from panorai_graph.formats import photos, side_arrays
 from panorai_graph.formats.boxes import Boxes, read_boxes
 from panorai_graph.formats.captures import Reconstruction
@@ -16,6 +16,7 @@ from panorai_graph.formats.folders import files_in
 from panorai_graph.formats.optics import Optics, read_optics
 from panorai_graph.formats.poses_and_tracks import PoseTable, read_poses, read_tracks
 from panorai_graph.formats.splat_files import read_splat
+from panorai_graph.formats.units import metres_in
 from panorai_graph.geometry.gaussians import Gaussians
 from panorai_graph.geometry.types import Array
 from panorai_graph.ingest.assets import read_assets
@@ -24,8 +25,6 @@ from panorai_graph.ingest.teaching import lesson_rows
 from panorai_graph.store.blobs import Blob
 from panorai_graph.store.commit import Staging
 from panorai_graph.store.snapshot import Row
-
-METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048}
 
 
 @dataclass(frozen=True)
@@ -83,14 +82,18 @@ class Delivery:
     points: dict[str, SideFile]
     masks: dict[str, SideFile]
 
+    def makes_views(self, has_photos: bool) -> bool:
+        """Whether a pose without a photo makes a view: with evidence for one, or in a survey without photos."""
+        evidence = self.cams or self.boxes or (self.tracks and not self.model)
+        return not self.arrivals and (bool(evidence) or not has_photos)
+
 
 def receive(request: Request, staging: Staging, awaited: bool) -> Delivery:
     """The cheap checks come first, so that a typo is refused before any photo is copied.
 
     `awaited` says that the site has calibrated views without photos.
     """
-    if request.units is not None and request.units not in METRES:
-        raise InputError(f"{request.units!r} is not a unit. {suggest(request.units, METRES)}")
+    metres = metres_in(request.units)
     if request.survey is not None and not request.survey.strip():
         raise InputError("A survey's name must not be empty.")
     if request.depth is None and (request.depth_divisor is not None or request.z_depth):
@@ -114,7 +117,7 @@ def receive(request: Request, staging: Staging, awaited: bool) -> Delivery:
             optics,
             model=model,
             concepts=concepts,
-            assets=read_assets(request.assets, METRES[request.units or "m"]) if request.assets else None,
+            assets=read_assets(request.assets, metres) if request.assets else None,
             gaussians=read_splat(request.splat) if request.splat else None,
             table=table,
             examples=lesson_rows(request.taught, staging) if request.taught else [],

@@ -1,6 +1,5 @@
 """What a person says of lengths and control points, checked and turned into rows of `statements`."""
 
-import hashlib
 import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -11,11 +10,12 @@ import numpy as np
 
 from panorai_graph.errors import InputError, some, suggest
 from panorai_graph.formats.controls import Pick, read_controls, read_picks
+from panorai_graph.formats.hashes import content_hash
+from panorai_graph.formats.units import metres_in
 from panorai_graph.geometry.placing import UP
 from panorai_graph.geometry.poses import mean_up
 from panorai_graph.geometry.sphere import unit
 from panorai_graph.geometry.types import Floats
-from panorai_graph.ingest.delivery import METRES
 from panorai_graph.ingest.ranging import Ranger
 from panorai_graph.store.commit import Commit
 from panorai_graph.store.schema import SUPPLIED
@@ -44,10 +44,9 @@ class Request:
             raise InputError("Give one of --distance with --between, --height, --control and --forget.")
         if self.between is not None and (isinstance(self.between, str) or len(self.between) != 2):
             raise InputError("--between takes two points, each VIEW, VIEW@X,Y or VIEW@X,Y+VIEW@X,Y.")
-        if self.units not in METRES:
-            raise InputError(f"{self.units!r} is not a unit. {suggest(self.units, METRES)}")
+        metres = metres_in(self.units)
         for given in (self.distance, self.height):
-            if given is not None and not LENGTHS[0] <= given * METRES[self.units] <= LENGTHS[1]:
+            if given is not None and not LENGTHS[0] <= given * metres <= LENGTHS[1]:
                 raise InputError(f"{given:g} {self.units} is no usable length. Give one from 1 mm to 1000 km.")
 
 
@@ -84,7 +83,7 @@ def _told(row: Row) -> str:
 
 def _statement(kind: str, name: str, sights: list[Row], **values: float) -> Row:
     picked = sorted(json.dumps([sight["view"], sight["u"], sight["v"]]) for sight in sights)
-    key = hashlib.sha256(json.dumps([kind, name if kind == "control" else "", picked]).encode()).hexdigest()[:20]
+    key = content_hash([kind, name if kind == "control" else "", picked], 20)
     blank = dict.fromkeys(TABLES["statements"].arrow.names)
     return blank | {"id": key, "kind": kind, "name": name, "sights": sights, **values}
 
@@ -98,7 +97,7 @@ class _Reader:
     """Finds the views that a request names, and measures what only depth and tracks can tell."""
 
     def __init__(self, snapshot: Snapshot, request: Request) -> None:
-        self._request, self._ranger, self._metres = request, Ranger(snapshot), METRES[request.units]
+        self._request, self._ranger, self._metres = request, Ranger(snapshot), metres_in(request.units)
         self._frame_of = {view: row["frame"] for view, row in self._ranger.posed.items()}
         self._frames = sorted(set(self._frame_of.values()))
         if not self._frames and not request.forget:

@@ -8,11 +8,12 @@ import numpy as np
 from panorai_graph.errors import InputError, some
 from panorai_graph.formats.optics import Optics
 from panorai_graph.formats.photos import grid_for
+from panorai_graph.formats.units import metres_in
 from panorai_graph.geometry.cameras import Fisheye, Panorama, Pinhole, camera_from_json
 from panorai_graph.geometry.rasters import grid_of
 from panorai_graph.geometry.types import Floats
 from panorai_graph.ingest.arrivals import Rows, pose_row
-from panorai_graph.ingest.delivery import METRES, Delivery, SideFile
+from panorai_graph.ingest.delivery import Delivery, SideFile
 from panorai_graph.ingest.roster import Roster
 from panorai_graph.store.blobs import Blob
 from panorai_graph.store.commit import Staging
@@ -29,7 +30,7 @@ def side_rows(before: Snapshot, roster: Roster, delivery: Delivery, arrived: Row
         raise InputError(f"{request.poses} lacks the columns qw, qx, qy, qz. Positions alone need the photos too.")
     _add_bare_views(roster, delivery)
     poses, positions = (_by_view(roster, given, request.poses) for given in (table.poses, table.positions))
-    tracks, metres = roster.paired(delivery.tracks, request.tracks), METRES.get(request.units or "", 1)
+    tracks, metres = roster.paired(delivery.tracks, request.tracks), metres_in(request.units)
     rows = {
         "poses": [pose_row(view, pose) for view, pose in poses.items()],
         "positions": [
@@ -57,9 +58,8 @@ def side_rows(before: Snapshot, roster: Roster, delivery: Delivery, arrived: Row
 
 
 def _add_bare_views(roster: Roster, delivery: Delivery) -> None:
-    """A pose without a photo makes a view when there is evidence for one, or no photo in the survey at all."""
     request, poses, rig = delivery.request, delivery.table.poses, delivery.optics.rig
-    if not request.sources and (not roster.has_photos() or delivery.tracks or delivery.cams or delivery.boxes):
+    if delivery.makes_views(roster.has_photos()):
         camera, known = rig[0].camera if rig else Panorama(2048, 1024), roster.pair(poses, request.poses, whole=True)
         for name in [name for name in poses if name not in known]:
             roster.add_bare(name, camera.to_json())

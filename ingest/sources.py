@@ -1,6 +1,5 @@
 """Sources become arrivals: a view for each photo, each lens of a frame, each keyframe and each picture of a scan."""
 
-import hashlib
 import logging
 from collections.abc import Hashable, Iterator
 from concurrent.futures import Executor
@@ -15,6 +14,7 @@ from panorai_graph.errors import InputError, some
 from panorai_graph.formats import photos
 from panorai_graph.formats.captures import Capture
 from panorai_graph.formats.folders import files_in
+from panorai_graph.formats.hashes import file_hash
 from panorai_graph.formats.optics import Optics
 from panorai_graph.formats.rig_files import sort_rig_files
 from panorai_graph.formats.side_arrays import read_mask
@@ -176,8 +176,7 @@ class Intake:
             lens = Lens.of(self.optics.camera(replace(photo, width=photo.width // count))[0])  # type: ignore[arg-type]
             return replace(lens, width=photo.width, fx=lens.fx / count, cx=lens.cx / count)
 
-        with entry.path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        digest = file_hash(entry.path)
         for frame in keyframes(entry.path, camera_of):
             named = replace(entry, name=f"{entry.name}/{frame.number:06}.jpg", file=digest)
             views = self._views(named, photos.encoded(Image.fromarray(frame.rgb)))

@@ -1,7 +1,5 @@
 """What a person shows to be of a concept, or not: marks in a view, example crops, or another site's lessons."""
 
-import hashlib
-import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +10,7 @@ from panorai_graph.errors import InputError, some, suggest
 from panorai_graph.formats import photos
 from panorai_graph.formats.boxes import EDGES, as_boxes
 from panorai_graph.formats.folders import files_in
+from panorai_graph.formats.hashes import content_hash
 from panorai_graph.formats.lessons import read_lessons
 from panorai_graph.geometry.sphere import unit
 from panorai_graph.shots import Shot, shots_of
@@ -43,7 +42,7 @@ def teach(
                 raise InputError(f"{view!r} is not a view with a photo. {suggest(view, shots)}")
             rows += [_mark(shots[view], mark) for mark in marks] if view else []
             shown = commit.before.mapping("SELECT id, positive FROM stored.examples WHERE concept = ?", concept)
-            rows = [_named(row | {"concept": concept}) | {"positive": positive} for row in rows]
+            rows = [_with_id(row | {"concept": concept}) | {"positive": positive} for row in rows]
             if not any((shown | {row["id"]: positive for row in rows}).values()):
                 raise InputError(f"{concept} would have no positive example. Teach what it is before what it is not.")
             sql = "SELECT id FROM objects WHERE concept = ? AND state = 'confirmed' ORDER BY id"
@@ -72,7 +71,7 @@ def lesson_rows(path: Path, staging: Staging) -> list[Row]:
     rows = []
     for lesson in read_lessons(path):
         blob = staging.add(Blob.of_arrays({"positives": lesson.positives, "negatives": lesson.negatives}))
-        rows.append(_named({"concept": lesson.concept, "lesson": blob, "encoder": lesson.encoder}))
+        rows.append(_with_id({"concept": lesson.concept, "lesson": blob, "encoder": lesson.encoder}))
     return [row | {"file": path.name, "positive": True} for row in rows]
 
 
@@ -102,6 +101,6 @@ def _pictures(folder: Path, staging: Staging) -> list[Row]:
     return [{"picture": staging.add(Blob.of(path.read_bytes(), "")), "file": name} for name, path in paths.items()]
 
 
-def _named(row: Row) -> Row:
+def _with_id(row: Row) -> Row:
     content = {key: value for key, value in row.items() if key != "file"}
-    return row | {"id": hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:20]}
+    return row | {"id": content_hash(content, 20)}

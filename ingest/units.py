@@ -3,8 +3,9 @@
 import logging
 
 from panorai_graph.errors import InputError, some
+from panorai_graph.formats.units import metres_in
 from panorai_graph.geometry.poses import POSE
-from panorai_graph.ingest.delivery import METRES, Delivery
+from panorai_graph.ingest.delivery import Delivery
 from panorai_graph.store.commit import Commit
 from panorai_graph.store.schema import SUPPLIED
 from panorai_graph.store.snapshot import Row, Snapshot
@@ -32,14 +33,14 @@ def set_units(commit: Commit, delivery: Delivery, given: dict[str, list[Row]]) -
         log.warning("Without supplied poses the site stays scale-free; depth is scaled to fit its tracks.")
         return False
     stated = commit.before.column("SELECT scale FROM stored.placements WHERE frame = ?", SUPPLIED)
-    if given["poses"] and stated and stated[0] != METRES[units]:
+    if given["poses"] and stated and stated[0] != metres_in(units):
         raise InputError(
             f"{origin} is in {units}, and the site's earlier poses are not. Convert it; "
             "or, if their unit was stated wrongly, correct it with --units alone."
         )
     unmoved = dict.fromkeys(POSE, 0.0) | {"qw": 1.0}
-    commit.put("placements", [{"frame": SUPPLIED, "metric": True, "scale": METRES[units], **unmoved}])
-    return stated != [METRES[units]]
+    commit.put("placements", [{"frame": SUPPLIED, "metric": True, "scale": metres_in(units), **unmoved}])
+    return stated != [metres_in(units)]
 
 
 def _check_mix(before: Snapshot, given: dict[str, list[Row]], origin: object, *, metric: bool, unknown: bool) -> None:

@@ -1,10 +1,10 @@
 """Pretrained models, by hub name or folder."""
 
-import hashlib
 import json
 from pathlib import Path
 
 from panorai_graph.errors import StageError
+from panorai_graph.formats.hashes import file_hash
 from panorai_graph.formats.text import read_text
 
 
@@ -51,12 +51,7 @@ def require(model: str, planned: str) -> None:
 
 def fingerprint(model: str) -> str:
     """The same for the same weights, from the hub or from a folder."""
-    return file_hash(model_file(model, "model.safetensors"))
-
-
-def file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:40]
+    return file_hash(model_file(model, "model.safetensors"), 40)
 
 
 def class_names(model: str) -> list[str]:
