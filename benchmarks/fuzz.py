@@ -36,7 +36,7 @@ from tool_files import MODELS
 import panorai_graph
 from panorai_graph.errors import InputError
 from panorai_graph.formats import side_arrays
-from panorai_graph.formats.assets import read_list
+from panorai_graph.formats.assets import read_asset_list
 from panorai_graph.formats.boxes import read_boxes
 from panorai_graph.formats.calibrations import read_calibration
 from panorai_graph.formats.concepts import read_concepts
@@ -187,7 +187,7 @@ def _read_controls(path):
 
 
 def _read_assets(path):
-    tags, types, places = read_list(path)
+    tags, types, places = read_asset_list(path)
     return tags, types, _known(places)
 
 

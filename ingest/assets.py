@@ -4,7 +4,7 @@ import logging
 import math
 from pathlib import Path
 
-from panorai_graph.formats.assets import read_list
+from panorai_graph.formats.assets import read_asset_list
 from panorai_graph.store.commit import Commit
 from panorai_graph.store.snapshot import Row
 
@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 def read_assets(path: Path, metres: float) -> list[Row]:
     """`metres` is the length of the list's unit."""
-    tags, types, places = read_list(path)
+    tags, types, places = read_asset_list(path)
     rows = [
         {"tag": tag, "type": kind or None}
         | {a: None if math.isnan(v) else v for a, v in zip("xyz", place, strict=True)}

@@ -21,7 +21,7 @@ def tag_key(tag: str) -> str:
     return " ".join(runs) or tag
 
 
-def read_list(path: Path) -> tuple[list[str], list[str], Floats]:
+def read_asset_list(path: Path) -> tuple[list[str], list[str], Floats]:
     """Tags, types, and positions (N, 3), which are NaN where the list has none."""
     sheet = read_sheet(path, ["tag", "type"], optional=[*"xyz"])
     (last,) = sheet.cells[-1:].to_pylist()

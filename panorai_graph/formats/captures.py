@@ -23,7 +23,6 @@ class Capture:
     station: str | None = None  # shared by the views that one rig or scanner took from one place
     lens: str | None = None  # which of the rig's cameras it is
     taken: str | None = None  # as EXIF writes a time
-    gps: tuple[float, float, float] | None = None  # latitude and longitude in degrees, and metres of altitude or NaN
 
 
 @dataclass(frozen=True)

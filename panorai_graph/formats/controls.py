@@ -1,11 +1,10 @@
 """Points that a person picks in views, on the command line or in a table of control points."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pyarrow.compute as pc
 
 from panorai_graph.errors import InputError
 from panorai_graph.formats.tables import read_sheet
@@ -52,11 +51,11 @@ def read_controls(path: Path) -> list[Control]:
     if columns := [column for column in "uv" if column in sheet.cells.column_names]:
         if len(columns) == 1:
             raise InputError(f"{path} has only the column {columns[0]} of a pixel. Name both u and v.")
-        given = np.any([pc.not_equal(sheet.cells[column], "").to_numpy() for column in columns], axis=0)
-        if given.any():
-            # The coordinates come along, as they may be what shows the decimal mark.
-            marked = replace(sheet, cells=sheet.cells.filter(given), lines=sheet.lines[given])
-            pixels[given] = marked.numbers(*"uvxyz")[:, :2]
+        # The coordinates come along, as they may be what shows the decimal mark.
+        pixels = sheet.numbers(*"uvxyz", blanks=True)[:, :2]
+        for column, blank in zip("uv", np.isnan(pixels).T, strict=True):
+            given = (sheet.cells[name].to_numpy() != "" for name in "uv")
+            sheet.refuse(blank & np.logical_or(*given), "write a plain number.", column)
     picks = [
         Pick(views[number], None if np.isnan(u) else (u, v), f"{path}, line {line}")
         for number, (u, v), line in zip(view, pixels.tolist(), sheet.lines, strict=True)

@@ -17,13 +17,13 @@ from pye57 import libe57
 
 from panorai_graph.errors import InputError, some
 from panorai_graph.formats.captures import Capture
+from panorai_graph.formats.e57_points import read_points
 from panorai_graph.formats.e57_xml import (
     attribute,
-    colour_limits,
-    lens_of,
     name_of,
     number_in,
     panorama_of,
+    pinhole_of,
     pose_of,
     read_xml,
     time_of,
@@ -34,8 +34,7 @@ from panorai_graph.geometry.cameras import Panorama
 from panorai_graph.geometry.poses import BODY_FROM_CAM, UNMOVED, Pose, rotation_from_quaternion
 from panorai_graph.geometry.rasters import Raster
 from panorai_graph.geometry.scan_images import Cloud
-from panorai_graph.geometry.sphere import bearings_at, length
-from panorai_graph.geometry.types import Floats
+from panorai_graph.geometry.sphere import length
 
 log = logging.getLogger(__name__)
 
@@ -45,9 +44,6 @@ FITS = 0.3  # the least correlation of an image with its scan's colours
 SPHERE = Pose(np.zeros(3), BODY_FROM_CAM)
 PINHOLE = Pose(np.zeros(3), np.diag([1.0, -1, -1]))
 QUARTER_TURN = np.array([[0.0, 0, 1], [0, 1, 0], [-1, 0, 0]])
-CARTESIAN = ["cartesianX", "cartesianY", "cartesianZ"]
-SPHERICAL = ["sphericalRange", "sphericalAzimuth", "sphericalElevation"]
-COLOURS = ["colorRed", "colorGreen", "colorBlue"]
 
 
 @dataclass(frozen=True)
@@ -120,7 +116,7 @@ def _captures(file: _File, tree: Element) -> Iterator[Capture]:
 
 def _scan(file: _File, number: int, scan: Element, name: str, images: list[_Image]) -> Iterator[Capture]:
     pose, points = (pose_of(scan) or UNMOVED) @ SPHERE, int(attribute(scan, "points", "recordCount") or 0)
-    if points and (cloud := scan_images.station_cloud(_points(file, number, scan), points, pose)):
+    if points and (cloud := scan_images.station_cloud(read_points(file.root, number, scan), points, pose)):
         images = [_changed(i, pose=pose) if i.capture.pose is None and _is_spherical(i) else i for i in images]
         apart = [(image, length((image.capture.pose or pose).centre - pose.centre)) for image in images]
         posed, reach = False, max(length(cloud.points).max(), SAME_PLACE)
@@ -133,7 +129,7 @@ def _scan(file: _File, number: int, scan: Element, name: str, images: list[_Imag
         if any(metres >= reach for _, metres in apart):
             log.warning("%s: passing over images of %s whose poses lie outside that scan.", file.path, name)
     elif images:
-        cloud = scan_images.merged_cloud(_points(file, number, scan), points, pose) if points else None
+        cloud = scan_images.merged_cloud(read_points(file.root, number, scan), points, pose) if points else None
     else:
         log.warning("%s: passing over %s, which is empty or was not scanned from its origin.", file.path, name)
     for group in _places(images):
@@ -216,38 +212,8 @@ def _rendered(cloud: Cloud) -> Capture:
     return Capture("", colour.camera, pose, picture.getvalue(), replace(colour, values=colour.support), depth)
 
 
-def _points(file: _File, number: int, scan: Element) -> Iterator[Floats]:
-    """Chunks (N, 7) of valid points: x, y, z in the scan's camera axes, RGB in [0, 1] and intensity, or NaN."""
-    stored = {node.tag for node in scan.findall("points/prototype/*")}
-    cartesian = stored.issuperset(CARTESIAN)
-    place, state = (CARTESIAN, "cartesianInvalidState") if cartesian else (SPHERICAL, "sphericalInvalidState")
-    paint = [*COLOURS, "intensity"]
-    wanted = place + [name for name in [*paint, state, "isColorInvalid", "isIntensityInvalid"] if name in stored]
-    columns, buffers = {name: np.zeros(scan_images.CHUNK) for name in wanted}, libe57.VectorSourceDestBuffer()
-    for name, column in columns.items():
-        buffers.append(libe57.SourceDestBuffer(file.root.destImageFile(), name, column, len(column), True, True))
-    limits, node = [colour_limits(scan, name) for name in COLOURS] + [(0.0, 1.0)], file.root["data3D"][number]["points"]
-    left = node.childCount()
-    with closing(node.reader(buffers)) as reader:
-        while size := reader.read():
-            left -= size
-            read, rows = {name: column[:size] for name, column in columns.items()}, np.full((7, size), np.nan)
-            a, b, c = (read[name] for name in place)
-            with np.errstate(all="ignore"):
-                rows[:3] = (-b, -c, a) if cartesian else a * bearings_at(-b, c).T
-                reach = abs(rows[:3]).max(0)  # writers also mark a missing return with zeros or NaN
-            for row, name, (low, high) in zip(rows[3:], paint, limits, strict=True):
-                if name in read:
-                    row[:] = (read[name] - low) / (high - low)
-                    row[read.get("isColorInvalid" if name in COLOURS else "isIntensityInvalid", 0) != 0] = np.nan
-            if (valid := (reach > 1e-3) & (reach < 1e9) & (read.get(state, 0) == 0)).any():
-                yield rows.compress(valid, axis=1).T
-    if left:
-        raise ValueError(f"a scan lacks {left:,} of its points")
-
-
 def _image(number: int, node: Element) -> _Image | None:
-    for kind, camera_of, axes in (("spherical", panorama_of, SPHERE), ("pinhole", lens_of, PINHOLE)):
+    for kind, camera_of, axes in (("spherical", panorama_of, SPHERE), ("pinhole", pinhole_of, PINHOLE)):
         shape = node.find(f"{kind}Representation")
         if shape is None or all(shape.find(blob) is None for blob in ("jpegImage", "pngImage")):
             continue

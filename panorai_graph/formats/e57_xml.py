@@ -11,7 +11,6 @@ import numpy as np
 from defusedxml import ElementTree
 
 from panorai_graph.formats.checks import numbers, sound
-from panorai_graph.formats.limits import HUGE
 from panorai_graph.geometry.cameras import Camera, Panorama
 from panorai_graph.geometry.lenses import Lens
 from panorai_graph.geometry.poses import Pose, rotation_from_quaternion
@@ -48,13 +47,6 @@ def read_xml(path: Path) -> Element:
     return tree
 
 
-def colour_limits(scan: Element, colour: str) -> tuple[float, float]:
-    """Of the sensor, or else of the field."""
-    stated = [number_in(scan, f"colorLimits/{colour}{end}") for end in ("Minimum", "Maximum")]
-    field = [float(attribute(scan, f"points/prototype/{colour}", end) or 0) for end in ("minimum", "maximum")]
-    return next((low, high) for low, high in (stated, field, (0, 255)) if 1 / HUGE < high - low < 2**32)
-
-
 def panorama_of(shape: Element, width: int, height: int) -> Camera | None:
     spans = width * number_in(shape, "pixelWidth") / (2 * np.pi), height * number_in(shape, "pixelHeight") / np.pi
     across, down = (1.0 if abs(span - 1) < 0.003 else span for span in spans)  # pixel sizes come rounded
@@ -63,7 +55,7 @@ def panorama_of(shape: Element, width: int, height: int) -> Camera | None:
     return Panorama(width, height) if width == 2 * height else None
 
 
-def lens_of(shape: Element, width: int, height: int) -> Camera | None:
+def pinhole_of(shape: Element, width: int, height: int) -> Camera | None:
     focal, across, down = (number_in(shape, name) for name in ("focalLength", "pixelWidth", "pixelHeight"))
     k1, k2, k3, k4, k5, k6, p1, p2, fx, fy, cx, cy, columns, rows = (
         number_in(shape, f"distortion/CV_{name}")

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from panorai_graph.errors import InputError
+from panorai_graph.formats.limits import UNSTORABLE
 
 SITE_MARK = "catalog.sqlite"
 LITTER = (".", "__MACOSX", "@eaDir")
@@ -18,7 +19,7 @@ def files_in(source: Path, suffixes: Collection[str]) -> dict[str, Path]:
     root = source.parent if source.is_file() else source
     found = {path.relative_to(root).as_posix(): path for path in paths if path.suffix.lower() in suffixes}
     for path in found.values():
-        if re.search("[\ud800-\udfff]", str(path.absolute())):
+        if UNSTORABLE.search(str(path.absolute())):
             raise InputError(f"{str(path)!a} has a name that is not UTF-8. Rename it.")
     if not found:
         raise InputError(f"{source} holds no {', '.join(sorted(suffixes))} file. Check the path.")

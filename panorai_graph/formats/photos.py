@@ -5,21 +5,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
-from PIL.ExifTags import GPS, Base
+from PIL.ExifTags import Base
 
 from panorai_graph.errors import InputError
+from panorai_graph.formats.exif import fix_of, focal_of
 from panorai_graph.geometry.cameras import Camera, Panorama
 from panorai_graph.geometry.rasters import Raster
 from panorai_graph.geometry.types import Array, Bools
 
 SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff"}
 MOST_PIXELS = 400_000_000
-FILM_DIAGONAL = 43.267  # mm, of the 36×24 frame that "35 mm equivalent" means
-MILLIMETRES: dict[object, float] = {2: 25.4, 3: 10, 4: 1}  # by EXIF's FocalPlaneResolutionUnit
 
 # Pillow's own guard would refuse a scanner's panorama.
 Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or 0, MOST_PIXELS) if Image.MAX_IMAGE_PIXELS else None
@@ -49,10 +47,10 @@ def inspect_photo(path: Path, data: bytes) -> Photo:
     with opened(path, data) as image:
         exif, header, xmp = image.getexif(), header_of(path, image), image.info.get("xmp") or b""
         tags, fix = exif.get_ifd(ExifTags.IFD.Exif), exif.get_ifd(ExifTags.IFD.GPSInfo)
-        focal, grey = _focal(tags, image.size), decode(image, 512, 64, "L")[0]
+        focal, grey = focal_of(tags, image.size), decode(image, 512, 64, "L")[0]
     taken, xmp = tags.get(Base.DateTimeOriginal), xmp if isinstance(xmp, bytes) else str(xmp).encode()
     taken = taken.strip("\0 ") or None if isinstance(taken, str) else None
-    return Photo(path, header.width, header.height, header.orientation, grey, xmp, focal, taken, _gps(fix))
+    return Photo(path, header.width, header.height, header.orientation, grey, xmp, focal, taken, fix_of(fix))
 
 
 def header_of(path: Path, image: Image.Image) -> Header:
@@ -139,35 +137,3 @@ def _eight_bit(image: Image.Image) -> Image.Image:
     if not image.mode.startswith(("I", "F")):
         return image
     return Image.fromarray((np.asarray(image) * (255 if image.mode == "F" else 1 / 257)).clip(0, 255).astype(np.uint8))
-
-
-def _number(value: Any) -> float:
-    """Of an EXIF tag; NaN for one that is absent or malformed."""
-    try:
-        return float(value)
-    except (TypeError, ValueError, ZeroDivisionError):
-        return np.nan
-
-
-def _focal(tags: dict[int, Any], size: tuple[int, int]) -> float | None:
-    # The sensor's resolution speaks of the photo as it was taken, which may since have been scaled.
-    recorded = np.hypot(_number(tags.get(Base.ExifImageWidth)), _number(tags.get(Base.ExifImageHeight)))
-    per_mm = _number(tags.get(Base.FocalPlaneXResolution)) / MILLIMETRES.get(
-        tags.get(Base.FocalPlaneResolutionUnit, 2), np.nan
-    )
-    by_sensor = _number(tags.get(Base.FocalLength)) * per_mm / (recorded if recorded > 0 else np.hypot(*size))
-    by_film = _number(tags.get(Base.FocalLengthIn35mmFilm)) / FILM_DIAGONAL
-    return next((float(focal) for focal in (by_film, by_sensor) if 0 < focal < 100), None)
-
-
-def _gps(tags: dict[int, Any]) -> tuple[float, float, float] | None:
-    def degrees(parts: object, side: object, signs: dict[str, int]) -> float:
-        value = sum(_number(part) / 60**k for k, part in enumerate(parts)) if isinstance(parts, tuple) else np.nan
-        return value * signs.get(str(side)[:1].upper(), np.nan)
-
-    latitude = degrees(tags.get(GPS.GPSLatitude), tags.get(GPS.GPSLatitudeRef), {"N": 1, "S": -1})
-    longitude = degrees(tags.get(GPS.GPSLongitude), tags.get(GPS.GPSLongitudeRef), {"E": 1, "W": -1})
-    altitude = _number(tags.get(GPS.GPSAltitude)) * (-1 if tags.get(GPS.GPSAltitudeRef) in (1, b"\x01") else 1)
-    # Without a fix, cameras write zeros, or the status "void".
-    fixed = abs(latitude) <= 90 and abs(longitude) <= 180 and (latitude or longitude) and tags.get(GPS.GPSStatus) != "V"
-    return (latitude, longitude, altitude) if fixed else None

@@ -97,7 +97,7 @@ def write_cloud(path: Path, points: Floats, colours: Array, comment: str) -> Non
     write_vertices(path, columns, [comment])
 
 
-def read_points(path: Path) -> Floats:
+def read_cloud(path: Path) -> Floats:
     """The vertices (N, 3), in the file's order. They must be its first element."""
     try:
         with path.open("rb") as file:

@@ -74,7 +74,7 @@ def _depth_picture(path: Path, divisor: float | None) -> list[Array]:
 
 def read_points(path: Path) -> dict[str, Array]:
     """A network's point for each pixel, as UniK3D saves them. A PLY does not say its shape, so it gives one row."""
-    points = ply.read_points(path)[None] if path.suffix.lower() == ".ply" else read_bundle(path, "points")[0].squeeze()
+    points = ply.read_cloud(path)[None] if path.suffix.lower() == ".ply" else read_bundle(path, "points")[0].squeeze()
     points = np.moveaxis(points, 0, -1) if points.ndim == 3 and points.shape[-1] != 3 else points
     if points.ndim != 3 or points.shape[-1] != 3 or points.dtype.kind != "f" or not points.size:
         raise InputError(f"{path}: points is {points.dtype} {points.shape}; it must be floats (H, W, 3) or (3, H, W).")

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from panorai_graph.errors import InputError
-from panorai_graph.formats.ply import read_points, write_cloud
+from panorai_graph.formats.ply import read_cloud, write_cloud
 from panorai_graph.formats.splat_files import read_splat, write_splat
 from panorai_graph.geometry.gaussians import Gaussians
 
@@ -64,7 +64,7 @@ def test_real_file_is_written_back_as_its_trainer_laid_it_out(data, path):
 def test_every_degree_survives_a_round_trip(path, degree, caplog):
     write_splat(path, gaussians(degree), "two\nlines")
     assert_same(read_splat(path), gaussians(degree))
-    np.testing.assert_array_equal(read_points(path), gaussians().means)
+    np.testing.assert_array_equal(read_cloud(path), gaussians().means)
     assert not caplog.records
 
 
@@ -98,7 +98,7 @@ def test_local_coordinates_are_not_shifted_for_a_distant_sky(path):
     near = replace(gaussians(), means=gaussians().means + 30.1)
     near.means[0] += 1e6
     write_splat(path, near, "local")
-    np.testing.assert_allclose(read_points(path), near.means, rtol=1e-6)
+    np.testing.assert_allclose(read_cloud(path), near.means, rtol=1e-6)
 
 
 def test_infinite_logits_are_clamped_and_broken_gaussians_left_out(path, caplog):

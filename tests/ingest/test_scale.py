@@ -12,7 +12,7 @@ from scoring import confirmed, plant_f1
 import panorai_graph
 from panorai_graph import InputError
 from panorai_graph.cli.output import Format, show
-from panorai_graph.formats.ply import read_points
+from panorai_graph.formats.ply import read_cloud
 from panorai_graph.geometry.cameras import Panorama
 from panorai_graph.geometry.poses import POSE, Similarity
 from panorai_graph.store.store import Store
@@ -146,7 +146,7 @@ def test_a_grid_in_the_millions_keeps_millimetres(mapped, poses, tmp_path, capsy
         printed = re.search(r"[\d.]+", capsys.readouterr().out)[0]
         assert float(printed) == pytest.approx(GRID.points(poses.centre[3])[1], abs=1e-3)
     mapped.export("cloud", tmp_path / "c.ply")
-    across = ((read_points(tmp_path / "c.ply") - GRID.shift) @ GRID.rotation)[:, 1]
+    across = ((read_cloud(tmp_path / "c.ply") - GRID.shift) @ GRID.rotation)[:, 1]
     assert np.median(np.abs(across[across > 6.45] - 6.5)) < 0.01
 
 

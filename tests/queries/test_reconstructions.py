@@ -9,7 +9,7 @@ from tool_files import write_colmap_text, write_nerfstudio
 
 from panorai_graph.errors import InputError, SiteError
 from panorai_graph.formats.colmap_library import pycolmap
-from panorai_graph.formats.ply import read_points
+from panorai_graph.formats.ply import read_cloud
 from panorai_graph.formats.reconstructions import read_model
 from panorai_graph.formats.reconstructions.datasets import free_file
 from panorai_graph.geometry.cameras import Panorama, Pinhole, camera_from_json
@@ -43,7 +43,7 @@ def test_both_tools_get_the_poses_and_the_tracks(mapped, tmp_path):
         assert mapped.export(form, tmp_path / form)["count"].to_pylist() == [10]
         assert all(np.allclose(c.pose.rows(), views[c.name], atol=1e-12) for c in read_model(tmp_path / form).captures)
     points = np.column_stack(mapped.sql("SELECT x, y, z FROM tracks ORDER BY id").columns)
-    assert np.array_equal(read_points(tmp_path / "nerfstudio/sparse_pc.ply"), points)
+    assert np.array_equal(read_cloud(tmp_path / "nerfstudio/sparse_pc.ply"), points)
     model = pycolmap.Reconstruction(tmp_path / "colmap/sparse/0")
     model.update_point_3d_errors()
     assert model.is_valid() and model.num_points3D() == len(points)

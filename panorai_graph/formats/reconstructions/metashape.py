@@ -17,6 +17,7 @@ from panorai_graph.formats.checks import matrix_pose, named, numbers
 from panorai_graph.formats.folders import files_in
 from panorai_graph.formats.photos import SUFFIXES
 from panorai_graph.geometry.cameras import Camera
+from panorai_graph.geometry.earth import FLATTENING, horizons
 from panorai_graph.geometry.lens_fitting import equisolid
 from panorai_graph.geometry.poses import Pose, Similarity
 from panorai_graph.geometry.sphere import length
@@ -24,7 +25,6 @@ from panorai_graph.geometry.types import Floats
 
 MOST_MB = 256
 LENSES = ("frame", "fisheye", "equidistant_fisheye", "equisolid_fisheye")
-EQUATOR, ECCENTRICITY_SQUARED = 6378137.0, 6.69437999014e-3  # WGS 84
 SURFACE = 6.34e6, 6.40e6  # metres from the Earth's centre
 
 log = logging.getLogger(__name__)
@@ -95,13 +95,9 @@ def _placement(chunk: Element, component: str | None, centres: Floats, path: Pat
 def _east_north_up(point: Floats, path: Path) -> Pose:
     """Axes on the ellipsoid near a geocentric point. Their place is rounded, so that later surveys may share it."""
     x, y, z = point
-    place = np.degrees([np.arctan2(z, (1 - ECCENTRICITY_SQUARED) * np.hypot(x, y)), np.arctan2(y, x)]).round(2)
+    place = np.degrees([np.arctan2(z, (1 - FLATTENING) ** 2 * np.hypot(x, y)), np.arctan2(y, x)]).round(2)
     log.warning(f"{path} is georeferenced. It is read as metres east, north and up from {place[0]}°, {place[1]}°.")
-    lat, lon = np.radians(place)
-    up = np.array([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
-    east = np.array([-np.sin(lon), np.cos(lon), 0])
-    origin = EQUATOR / np.sqrt(1 - ECCENTRICITY_SQUARED * up[2] ** 2) * up * [1, 1, 1 - ECCENTRICITY_SQUARED]
-    return Pose(origin, np.column_stack([east, np.cross(up, east), up]))
+    return horizons(np.append(place, 0))
 
 
 def _camera(sensor: Element, path: Path) -> Camera:

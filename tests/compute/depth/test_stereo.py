@@ -11,7 +11,7 @@ import panorai_graph
 from panorai_graph.compute.depth import patchmatch
 from panorai_graph.compute.depth.cubes import cube_of
 from panorai_graph.compute.depth.matching import motions_to, node_axes
-from panorai_graph.formats.ply import read_points
+from panorai_graph.formats.ply import read_cloud
 from panorai_graph.geometry.cameras import Fisheye, Panorama, Pinhole
 from panorai_graph.geometry.poses import Pose
 from panorai_graph.geometry.rasters import Raster
@@ -172,7 +172,7 @@ def test_a_change_of_unit_changes_the_ranges_and_recomputes_nothing(site, tmp_pa
 
 def test_the_cloud_lies_on_the_room_and_the_picture_shows_the_holes(room, tmp_path):
     count = room.export("cloud", tmp_path / "room.ply")["count"][0].as_py()
-    points = read_points(tmp_path / "room.ply")
+    points = read_cloud(tmp_path / "room.ply")
     assert len(points) == count > 100_000
     side = points[np.abs(points[:, 1] + ROOM.width / 2) < 0.15]
     assert np.median(np.abs(side[:, 1] + ROOM.width / 2)) < 0.02
