@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from panorai_graph.errors import InputError, suggest
-from panorai_graph.queries import clouds, exports, lessons, splats
+from panorai_graph.queries import exports, lessons, splats
 from panorai_graph.queries.depth import read_depth
 from panorai_graph.queries.outputs import checked_file, whole_file
-from panorai_graph.queries.pages.crops import export_crops
-from panorai_graph.queries.pages.report import write_report
 from panorai_graph.store.snapshot import Snapshot
 
 
@@ -20,36 +19,54 @@ class Export:
     options: tuple[str, ...] = ()
 
 
+# Pictures and pages are imported on use, so that a table loads neither OpenCV nor Jinja2.
+def _report(snapshot: Snapshot, out: Path) -> int:
+    from panorai_graph.queries.pages.report import write_report
+
+    return write_report(snapshot, out)
+
+
+def _crops(snapshot: Snapshot, out: Path) -> int:
+    from panorai_graph.queries.pages.crops import export_crops
+
+    return export_crops(snapshot, out)
+
+
+def _cloud(snapshot: Snapshot, out: Path, view: str | None) -> int:
+    from panorai_graph.queries.clouds import export_cloud
+
+    return export_cloud(snapshot, view, out)
+
+
+def _model(form: str, snapshot: Snapshot, out: Path, view: str | None) -> int:
+    from panorai_graph.queries.reconstructions import export_model
+
+    return export_model(snapshot, form, view, out)
+
+
 def _depth(snapshot: Snapshot, out: Path, view: str | None, source: str | None) -> int:
+    from panorai_graph.queries.clouds import draw_depth
+
     if view is None:
         raise InputError("Exporting `depth` takes --view.")
-    clouds.draw_depth(depth := read_depth(snapshot, view, source), out)
+    draw_depth(depth := read_depth(snapshot, view, source), out)
     return int(depth.support.sum())
 
 
-def _model(form: str) -> Export:
-    def write(snapshot: Snapshot, out: Path, view: str | None) -> int:
-        from panorai_graph.queries.reconstructions import export_model
-
-        return export_model(snapshot, form, view, out)
-
-    return Export(write, (), ("view",))
-
-
 EXPORTS = {
-    "report": Export(write_report, (".html", ".htm")),
+    "report": Export(_report, (".html", ".htm")),
     "csv": Export(exports.export_csv, (".csv",)),
     "xlsx": Export(exports.export_xlsx, (".xlsx",)),
     "geojson": Export(exports.export_geojson, (".geojson", ".json"), ("crs",)),
     "graphml": Export(exports.export_graphml, (".graphml",)),
     "parquet": Export(exports.export_parquet, ()),
-    "crops": Export(export_crops, ()),
+    "crops": Export(_crops, ()),
     "depth": Export(_depth, (".png", ".jpg", ".jpeg"), ("view", "source")),
-    "cloud": Export(lambda snapshot, out, view: clouds.export_cloud(snapshot, view, out), (".ply",), ("view",)),
+    "cloud": Export(_cloud, (".ply",), ("view",)),
     "splat": Export(splats.export_splat, (".ply",), ("splat", "object")),
     "taught": Export(lessons.export_taught, (".npz",)),
-    "colmap": _model("colmap"),
-    "nerfstudio": _model("nerfstudio"),
+    "colmap": Export(partial(_model, "colmap"), (), ("view",)),
+    "nerfstudio": Export(partial(_model, "nerfstudio"), (), ("view",)),
 }
 
 

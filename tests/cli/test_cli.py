@@ -91,8 +91,9 @@ def test_verify_exits_1_on_damage(mapped):
 
 def test_queries_load_nothing_heavy_and_ignore_a_users_own_modules(mapped, tmp_path):
     (tmp_path / "queries.py").write_text("raise SystemExit('shadowed')")
-    heavy = {"torch", "cv2", "scipy", "pycolmap", "numba", "transformers", "networkx", "pydantic", "PIL"}
+    heavy = {"torch", "cv2", "scipy", "pycolmap", "numba", "transformers", "networkx", "pydantic", "PIL", "jinja2"}
     script = (
-        f"import sys, panorai_graph.cli; panorai_graph.open(sys.argv[1]).objects(); print({heavy} & set(sys.modules))"
+        "import sys, panorai_graph.cli; site = panorai_graph.open(sys.argv[1]); "
+        f"site.objects(); site.export('csv', 'register.csv'); print({heavy} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, mapped.path], cwd=tmp_path, text=True) == "set()\n"
