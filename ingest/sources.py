@@ -14,7 +14,7 @@ from panorai_graph.errors import InputError, some
 from panorai_graph.formats import photos
 from panorai_graph.formats.captures import Capture
 from panorai_graph.formats.folders import files_in
-from panorai_graph.formats.hashes import file_hash
+from panorai_graph.formats.hashes import sha256_of
 from panorai_graph.formats.optics import Optics
 from panorai_graph.formats.rig_files import sort_rig_files
 from panorai_graph.formats.side_arrays import read_mask
@@ -176,7 +176,7 @@ class Intake:
             lens = Lens.of(self.optics.camera(replace(photo, width=photo.width // count))[0])  # type: ignore[arg-type]
             return replace(lens, width=photo.width, fx=lens.fx / count, cx=lens.cx / count)
 
-        digest = file_hash(entry.path)
+        digest = sha256_of(entry.path)
         for frame in keyframes(entry.path, camera_of):
             named = replace(entry, name=f"{entry.name}/{frame.number:06}.jpg", file=digest)
             views = self._views(named, photos.encoded(Image.fromarray(frame.rgb)))

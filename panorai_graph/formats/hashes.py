@@ -10,6 +10,6 @@ def content_hash(value: object, digits: int = 32) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:digits]
 
 
-def file_hash(path: Path, digits: int = 64) -> str:
+def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:digits]
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from panorai_graph.errors import StageError
-from panorai_graph.formats.hashes import file_hash
+from panorai_graph.formats.hashes import sha256_of
 from panorai_graph.formats.text import read_text
 
 
@@ -51,7 +51,12 @@ def require(model: str, planned: str) -> None:
 
 def fingerprint(model: str) -> str:
     """The same for the same weights, from the hub or from a folder."""
-    return file_hash(model_file(model, "model.safetensors"), 40)
+    return file_hash(model_file(model, "model.safetensors"))
+
+
+def file_hash(path: Path) -> str:
+    """As long as the hub's revisions."""
+    return sha256_of(path)[:40]
 
 
 def class_names(model: str) -> list[str]:
