@@ -11,6 +11,7 @@ import panorai_graph
 from panorai_graph import InputError
 from panorai_graph.ingest import teaching
 from panorai_graph.store.store import Store
+from panorai_graph.store.views.graph import EDGES, edges_sql
 from panorai_graph.synthetic import survey
 
 FOUND = """
@@ -66,7 +67,8 @@ def test_a_review_outlives_its_views_and_no_edge_leads_to_them(mapped, caplog):
     mapped.withdraw(column(mapped, "SELECT name FROM views"))
     assert "No other view confirms tank-1" in caplog.text
     assert value(mapped, "SELECT tag FROM objects WHERE id = 'tank-1'") == "V-101"
-    assert value(mapped, "SELECT count(*) FROM edges WHERE source LIKE 'view:%' OR target LIKE 'view:%'") == 0
+    observing = edges_sql([edge for edge in EDGES if edge[1] == "observations"])  # all edges take seconds to plan
+    assert len(mapped.sql(observing)) == 0 < value(mapped, "SELECT count(*) FROM observations")
 
 
 def test_a_height_finds_other_views_and_what_a_person_picked_is_not_lost(mapped):
