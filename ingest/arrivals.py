@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from panorai_graph.errors import InputError
+from panorai_graph.errors import InputError, some
 from panorai_graph.formats.captures import Reconstruction
 from panorai_graph.formats.optics import fitted
 from panorai_graph.formats.photos import header_of, opened
-from panorai_graph.formats.poses_and_tracks import POSE
-from panorai_graph.geometry.cameras import Camera, Lens, camera_from_json
-from panorai_graph.geometry.poses import UNMOVED, Pose
+from panorai_graph.geometry.cameras import Camera, camera_from_json
+from panorai_graph.geometry.lenses import Lens
+from panorai_graph.geometry.poses import POSE, UNMOVED, Pose
 from panorai_graph.geometry.types import Floats
 from panorai_graph.ingest.delivery import Delivery
 from panorai_graph.ingest.roster import Roster
@@ -72,9 +72,10 @@ def _restate_parts(before: Snapshot, roster: Roster, delivery: Delivery) -> None
     for (file, lens), arrival in cameras.items():
         for row in earlier[file]:
             if row["cut"] != bool(arrival.file and lens):
+                views = some(sorted({other["view"] for other in earlier[file]}))
                 raise InputError(
-                    f"{arrival.path} is in the site as {row['view']}, {'cut into lenses' if row['cut'] else 'whole'}, "
-                    "and a view cannot be taken back. Start a new site to read it with another kind of camera."
+                    f"{arrival.path} is in the site as {views}, {'cut into lenses' if row['cut'] else 'whole'}. "
+                    "To read it with another kind of camera, first take that out with `withdraw`."
                 )
             view, stated = roster.views[row["view"]], arrival.file and delivery.optics.rig
             if stated and isinstance(arrival.camera, Camera) and json.loads(view["camera"]).get("lens") == lens:
@@ -102,7 +103,7 @@ def pose_row(view: str, pose: Floats) -> Row:
 def _admit_model(roster: Roster, delivery: Delivery, model: Reconstruction, rows: Rows) -> None:
     """Photos are matched here. The model's own tracks serve the views that have no photo."""
     captures, origin = {capture.name: capture for capture in model.captures}, delivery.request.model
-    if not delivery.arrivals and (delivery.request.cams or delivery.boxes or not roster.has_photos()):
+    if delivery.makes_views(roster.has_photos()):
         known = roster.pair(captures, origin)
         for name, capture in captures.items():
             if name not in known and capture.pose:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import expit
 
+from panorai_graph.compute.objects.witness import DEPTH_SLACK
 from panorai_graph.geometry.cameras import Camera
 from panorai_graph.geometry.poses import Pose
 from panorai_graph.geometry.rasters import Raster, grid_of
@@ -70,7 +71,7 @@ def carried(bearings: Floats, depth: Raster, pose: Pose, other_depth: Raster, ot
     ranges, known = depth.nearest(bearings)
     towards, distances = other.bearings_to(pose.centre + pose.rays(bearings[known]) * ranges[known, None])
     surface, measured = other_depth.nearest(towards)
-    there: Floats = towards[measured & (np.abs(surface / distances - 1) < 0.06)]
+    there: Floats = towards[measured & (np.abs(surface / distances - 1) < DEPTH_SLACK)]
     return there
 
 

@@ -10,7 +10,9 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from defusedxml import ElementTree
 
-from panorai_graph.geometry.cameras import Camera, Lens, Panorama
+from panorai_graph.formats.checks import numbers, sound
+from panorai_graph.geometry.cameras import Camera, Panorama
+from panorai_graph.geometry.lenses import Lens
 from panorai_graph.geometry.poses import Pose, rotation_from_quaternion
 
 MOST_XML_BYTES, MOST_BLOB_BYTES = 64 << 20, 1 << 30
@@ -30,7 +32,10 @@ def read_xml(path: Path) -> Element:
             raise ValueError(f"its XML is over {MOST_XML_BYTES >> 20} MB")
         file.seek(start - start % PAGE)
         text = b"".join(file.read(PAGE)[:-CHECKSUM] for _ in range(xml_bytes // (PAGE - CHECKSUM) + 2))
-    tree: Element = ElementTree.fromstring(text[start % PAGE :][:xml_bytes].rstrip(b"\0"), forbid_dtd=True)
+    try:
+        tree: Element = ElementTree.fromstring(text[start % PAGE :][:xml_bytes].rstrip(b"\0"), forbid_dtd=True)
+    except (SyntaxError, LookupError) as error:  # the latter for an unknown encoding
+        raise ValueError(error) from error
     for node in tree.iter():
         node.tag = node.tag.rpartition("}")[2]
         if any(key.lower().endswith("schemalocation") for key in node.attrib):
@@ -42,13 +47,6 @@ def read_xml(path: Path) -> Element:
     return tree
 
 
-def colour_limits(scan: Element, colour: str) -> tuple[float, float]:
-    """Of the sensor, or else of the field."""
-    stated = [number_in(scan, f"colorLimits/{colour}{end}") for end in ("Minimum", "Maximum")]
-    field = [float(attribute(scan, f"points/prototype/{colour}", end) or 0) for end in ("minimum", "maximum")]
-    return next((low, high) for low, high in (stated, field, (0, 255)) if 0 < high - low < 2**32)
-
-
 def panorama_of(shape: Element, width: int, height: int) -> Camera | None:
     spans = width * number_in(shape, "pixelWidth") / (2 * np.pi), height * number_in(shape, "pixelHeight") / np.pi
     across, down = (1.0 if abs(span - 1) < 0.003 else span for span in spans)  # pixel sizes come rounded
@@ -57,7 +55,7 @@ def panorama_of(shape: Element, width: int, height: int) -> Camera | None:
     return Panorama(width, height) if width == 2 * height else None
 
 
-def lens_of(shape: Element, width: int, height: int) -> Camera | None:
+def pinhole_of(shape: Element, width: int, height: int) -> Camera | None:
     focal, across, down = (number_in(shape, name) for name in ("focalLength", "pixelWidth", "pixelHeight"))
     k1, k2, k3, k4, k5, k6, p1, p2, fx, fy, cx, cy, columns, rows = (
         number_in(shape, f"distortion/CV_{name}")
@@ -72,7 +70,10 @@ def lens_of(shape: Element, width: int, height: int) -> Camera | None:
     else:
         return None
     radial, rational = (terms if any(terms) else () for terms in ((k1, k2, k3), (k4, k5, k6)))
-    return replace(lens, radial=radial, rational=rational, tangential=(p1, p2))
+    try:
+        return sound(replace(lens, radial=radial, rational=rational, tangential=(p1, p2)))
+    except ValueError:
+        return None  # the scan can do without this image
 
 
 def name_of(node: Element) -> str:
@@ -94,8 +95,8 @@ def number_in(node: Element, path: str) -> float:
 def pose_of(node: Element) -> Pose | None:
     if node.find("pose") is None:
         return None
-    quaternion = np.array([number_in(node, f"pose/rotation/{part}") for part in "wxyz"])
-    centre = np.array([number_in(node, f"pose/translation/{axis}") for axis in "xyz"])
+    quaternion = numbers([number_in(node, f"pose/rotation/{part}") for part in "wxyz"], "a rotation")
+    centre = numbers([number_in(node, f"pose/translation/{axis}") for axis in "xyz"], "a translation")
     return Pose(centre, rotation_from_quaternion(quaternion) if quaternion.any() else np.eye(3))
 
 

@@ -1,10 +1,10 @@
 """Pretrained models, by hub name or folder."""
 
-import hashlib
 import json
 from pathlib import Path
 
 from panorai_graph.errors import StageError
+from panorai_graph.formats.hashes import sha256_of
 from panorai_graph.formats.text import read_text
 
 
@@ -55,8 +55,8 @@ def fingerprint(model: str) -> str:
 
 
 def file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:40]
+    """As long as the hub's revisions."""
+    return sha256_of(path)[:40]
 
 
 def class_names(model: str) -> list[str]:

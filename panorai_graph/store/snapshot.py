@@ -20,7 +20,8 @@ from panorai_graph.store.tables import TABLES
 from panorai_graph.store.views import VIEWS
 
 Row = dict[str, Any]
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 
 RELATION = re.compile(r'(?:\b(stored|history)"?\s*\.\s*"?)?(\w+)')
 CATALOG_WORDS = re.compile(r"\b(show|information_schema|duckdb_\w+)\b", re.IGNORECASE)

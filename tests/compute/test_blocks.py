@@ -12,12 +12,13 @@ from scoring import confirmed, plant_f1
 import panorai_graph
 from panorai_graph.compute import blocks
 from panorai_graph.compute.scenes import Scene
-from panorai_graph.formats.poses_and_tracks import POSE
+from panorai_graph.geometry.poses import POSE
 from panorai_graph.shots import Shot
 from panorai_graph.synthetic.plant import empty_plant
 from panorai_graph.synthetic.survey import view_name
 
 VIEWS = 30
+SURE = "select id from objects where state = 'confirmed' order by id"
 FOUND = "select concept, state, score, x, y, z, min_x, max_x, view_count, reasons from objects order by all"
 
 
@@ -108,13 +109,22 @@ def test_blocks_share_no_row_and_lose_no_observation(hall, tmp_path, monkeypatch
 
 
 @pytest.mark.parametrize("seed", [0, 1])
-def test_any_order_of_ingest_gives_the_same_objects(hall, site, tmp_path, seed):
+def test_any_order_of_ingest_with_mistakes_put_right_gives_the_same_objects(hall, site, tmp_path, seed):
     _, options, whole = hall
-    order = np.append(np.random.default_rng(seed).permutation(VIEWS - 1), VIEWS - 1)  # the last is at one end
-    for number, views in enumerate(np.split(order, [7 + 10 * seed, VIEWS - 1])):
-        before = column(site, "select id from objects where state = 'confirmed' order by id")
-        site.ingest(**only(options, views, tmp_path / str(number)))
-        done = computed(site.run("reduction"))
-    assert site.sql(FOUND).equals(whole.sql(FOUND))
-    assert column(site, "select id from objects where state = 'confirmed' order by id") == before
+    rng, (head, *rows) = np.random.default_rng(seed), options["poses"].read_text().splitlines()
+    first, rest = np.split(rng.permutation(VIEWS - 1), [5 + 5 * seed])
+    (moved, copied), wrong = rng.choice(first, 2, replace=False), tmp_path / "wrong.csv"
+    name, x, *others = rows[moved].split(",")
+    wrong.write_text("\n".join([head, ",".join([name, str(float(x) + 0.2), *others]), "stray" + rows[copied][8:]]))
+    site.ingest(**only(options, first, tmp_path / "first"))
+    site.ingest(poses=wrong, cams=shutil.copy(options["cams"] / "view0000.npz", tmp_path / "stray.npz"), units="m")
+    site.run("reduction")
+    site.withdraw("stray")
+    site.ingest(**only(options, [moved, *rest], tmp_path / "rest"))
+    site.run("reduction")
+    ids = column(site, SURE)
+    site.ingest(**only(options, [VIEWS - 1], tmp_path / "last"))  # at one end, so the other stays as it is
+    done = computed(site.run("reduction"))
     assert 0 < done["hypotheses"] < value(site, "select count(*) from stage_runs where stage = 'hypotheses'")
+    assert site.sql(FOUND).equals(whole.sql(FOUND))
+    assert column(site, SURE) == ids
