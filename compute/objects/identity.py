@@ -32,7 +32,7 @@ class Register:
     joined: dict[str, Row]  # of `frames`, those that share their space with another
     min_match: float
     presence: Presence
-    settled: dict[str, str]
+    settled: dict[str, str] = field(default_factory=dict)
     sightings: list[Row] = field(default_factory=list)
     new: list[Row] = field(default_factory=list)
     events: list[Row] = field(default_factory=list)

@@ -46,13 +46,15 @@ def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
 
     def prepare() -> Job:
         claims = snapshot.query(CLAIMS, [f"fusion:{block.name}" for block in blocks_of(snapshot)]).to_pylist()
-        known, soundings = snapshot.query(KNOWN).to_pylist(), defaultdict(list)
-        before = {(row["hypothesis"], row["state"]): row["object"] for row in known if row["live"]}
+        soundings, sightings = (
+            defaultdict(list),
+            snapshot.rows("SELECT hypothesis, state, object FROM stored.sightings"),
+        )
+        before = {(row["hypothesis"], row["state"]): row["object"] for row in sightings}
         settled = {c["id"]: name for c in claims if c["share"] and (name := before.get((c["id"], c["state"])))}
-        _add_windows(snapshot, known, settled)
         for row in snapshot.rows("FROM stored.soundings"):
             soundings[row["hypothesis"]].append(row)
-        given = snapshot.rows("FROM stored.objects")
+        known, given = _known(snapshot, settled), snapshot.rows("FROM stored.objects")
         register = Register(known, given, joined, settings.reduction.min_match, settings.presence, settled)
         return partial(_reduce, register, claims, snapshot.query(VERDICTS), soundings)
 
@@ -61,8 +63,9 @@ def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
         yield Unit("site", runs | joined, inputs, prepare)
 
 
-def _add_windows(snapshot: Snapshot, known: list[Row], settled: dict[str, str]) -> None:
-    """Each gets the windows of its frame's views or, if those have all moved to other frames, theirs."""
+def _known(snapshot: Snapshot, settled: dict[str, str]) -> list[Row]:
+    """Unless settled, each has the windows of its frame's views or, if those have all moved to other frames, theirs."""
+    known: list[Row] = snapshot.query(KNOWN).to_pylist()
     windows: dict[tuple[str, str, str | None], dict[str, list[float]]] = defaultdict(dict)
     wanted = sorted({row["object"] for row in known if settled.get(row["hypothesis"]) != row["object"]})
     for row in snapshot.query(WINDOWS, wanted).to_pylist():
@@ -71,6 +74,7 @@ def _add_windows(snapshot: Snapshot, known: list[Row], settled: dict[str, str]) 
     for row in known:
         key = row["object"], row["survey"]
         row["windows"] = windows.get((*key, row["frame"])) or windows.get((*key, None), {})
+    return known
 
 
 def _reduce(register: Register, claims: list[Row], verdicts: pa.Table, soundings: dict[str, list[Row]]) -> Result:

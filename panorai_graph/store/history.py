@@ -2,7 +2,8 @@
 
 from panorai_graph.geometry.types import Ints
 from panorai_graph.store.catalog import File
-from panorai_graph.store.snapshot import Snapshot, literal
+from panorai_graph.store.engines import literal
+from panorai_graph.store.snapshot import Snapshot
 
 LAST_SEEN = "_from = max(_from) OVER (PARTITION BY object, survey)"
 # The ended rows that the live site still reads, through `history.TABLE`. They outlast their versions.

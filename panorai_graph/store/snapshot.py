@@ -1,8 +1,6 @@
 """One version of a site, as in-memory DuckDB views over its Parquet files."""
 
 import re
-import tempfile
-import uuid
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property, wraps
@@ -14,6 +12,7 @@ import pyarrow as pa
 
 from panorai_graph.store import catalog
 from panorai_graph.store.blobs import Blobs, damaged, problem_of
+from panorai_graph.store.engines import Engine, connect, literal
 from panorai_graph.store.presence import Presence
 from panorai_graph.store.schema import FLAG, INT, REAL, TEXT
 from panorai_graph.store.tables import TABLES
@@ -34,10 +33,6 @@ SQL_TYPES = {
     pa.int32(): "INTEGER",
     pa.binary(): "BLOB",
 }
-
-
-def literal(text: str | Path) -> str:
-    return "'" + str(text).replace("'", "''") + "'"
 
 
 def among(texts: Iterable[str]) -> str:
@@ -145,21 +140,9 @@ class Snapshot:
         return dict(zip(keys.to_pylist(), values.to_pylist(), strict=True))
 
     @cached_property
-    def db(self) -> duckdb.DuckDBPyConnection:
-        """A connection that can open no file but the site's tables, and whose settings are locked."""
-        db = duckdb.connect()
-        db.execute(f"""
-            SET temp_directory = {literal(Path(tempfile.gettempdir(), f"panorai-graph-{uuid.uuid4().hex}"))};
-            SET allowed_directories = [{literal(self.root / "tables")}];
-            SET autoinstall_known_extensions = false;
-            SET autoload_known_extensions = false;
-            SET python_enable_replacements = false;
-            SET enable_progress_bar = false;
-            SET enable_external_access = false;
-            SET lock_configuration = true;
-            CREATE SCHEMA stored;
-            CREATE SCHEMA history""")
-        return db
+    def db(self) -> Engine:
+        """It is valid for as long as the snapshot is held."""
+        return connect(self.root / "tables", self, self._defined)
 
     @contextmanager
     def _naming_damage(self) -> Iterator[None]:

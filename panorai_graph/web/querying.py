@@ -38,12 +38,12 @@ def box(visit: Visiting) -> Response:
 def answer(visit: Visiting, query: Annotated[str, Body(embed=True)]) -> Response:
     # A connection of its own, so that no page waits for it and an interrupt stops nothing else.
     snapshot = Capped(visit.site.path, visit.edition.site.version)
-    db, started, done = snapshot.db, time.monotonic(), threading.Event()
+    started, done = time.monotonic(), threading.Event()
 
     def watch() -> None:
         done.wait(MOST_SECONDS)
         while not done.wait(0.05):  # an interrupt between two statements is lost
-            db.interrupt()
+            snapshot.db.interrupt()
 
     threading.Thread(target=watch, daemon=True).start()
     try:

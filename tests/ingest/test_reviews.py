@@ -28,13 +28,13 @@ def centre(row):
 
 def found(site):
     """The hypotheses behind the objects, by the objects' ids."""
-    return {row["object"]: row | {"id": row["hypothesis"]} for row in _known(Store(site.path).snapshot())}
+    return {row["object"]: row | {"id": row["hypothesis"]} for row in _known(Store(site.path).snapshot(), {})}
 
 
 def rerun(site, hypotheses):
     """Commit what the real matching makes of these hypotheses, as a run that found them would."""
     with Store(site.path).commit("reduction") as commit:
-        register = Register(_known(commit.before), commit.before.rows("FROM stored.objects"), {}, 0.2, Presence())
+        register = Register(_known(commit.before, {}), commit.before.rows("FROM stored.objects"), {}, 0.2, Presence())
         register.reduce(list(hypotheses.values()))
         commit.end_run(RUN)
         commit.add("sightings", table_of("sightings", register.sightings), RUN)
