@@ -29,7 +29,7 @@ def test_the_flat_maps_and_one_more_photo_costs_one_photos_features(flat, data, 
 
     (tmp_path / "words.toml").write_text('[kettle]\nphrases = ["kettle"]\n[valve]\nphrases = ["industrial valve"]')
     site.ingest(concepts=tmp_path / "words.toml")
-    assert set(computed(site.run())) <= {"wording", "verification", "hypotheses", "anchors", "reduction"}
+    assert set(computed(site.run())) <= {"wording", "verification", "hypotheses", "anchors", "fusion", "reduction"}
     assert labelled_score(site, LABELS / "flat-tuning.json")[:2] == (["kettle"], [])
 
     site.ingest(photos[2])

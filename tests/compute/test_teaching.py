@@ -77,6 +77,7 @@ def test_a_point_teaches_without_any_network_and_a_negative_takes_it_back(taught
         "lessons",
         "hypotheses",
         "anchors",
+        "fusion",
         "reduction",
     }
     assert not len(taught.teach("blue thing", forget=True))
