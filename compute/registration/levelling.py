@@ -15,9 +15,13 @@ def level(poses: Pose, points: Floats) -> Similarity:
     up = _up(-poses.world_from_cam[:, :, 1].mean(0), _normals(points))
     ahead = unit(np.cross(up, poses.world_from_cam[0, :, 0]))
     rotation = np.array([np.cross(ahead, up), ahead, up])
-    steps = length(np.diff(poses.centre, axis=0))
-    scale = 1 / np.median(steps[steps > 0.05 * steps.mean()])  # photos from one spot are no step
-    return Similarity(float(scale), rotation, -scale * rotation @ poses.centre[0])
+    scale = 1 / usual_step(poses.centre)
+    return Similarity(scale, rotation, -scale * rotation @ poses.centre[0])
+
+
+def usual_step(centres: Floats) -> float:
+    steps = length(np.diff(centres, axis=0))
+    return float(np.median(steps[steps > 0.05 * steps.mean()]))  # photos from one spot are no step
 
 
 def _normals(points: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -9,20 +10,27 @@ from scipy.sparse.csgraph import connected_components
 
 from panorai_graph.compute.registration.rigs import Rigs
 from panorai_graph.geometry.poses import Pose
-from panorai_graph.geometry.triangulation import epipolar_errors
+from panorai_graph.geometry.triangulation import epipolar_errors, triangulate
 from panorai_graph.geometry.types import Array, Bools, Floats, Ints
 
 GROSS_ERROR = np.radians(2)  # rough poses stay within it; a false pair does not
+LEAST_PARALLAX = np.radians(0.75)  # for a point to take part in an adjustment
 
 Matches = dict[tuple[int, int], Ints]  # keypoint numbers (M, 2) by pair of views
+
+
+class ByView(Protocol):
+    """An array for each view's keypoints, which may be read only when it is asked for."""
+
+    def __getitem__(self, view: int, /) -> Array: ...
 
 
 @dataclass(frozen=True)
 class MatchGraph:
     """Each view's keypoint `bearings` and `sizes`, and the matches between views."""
 
-    bearings: list[Floats]
-    sizes: list[Floats]
+    bearings: ByView
+    sizes: ByView
     matches: Matches
     rigs: Rigs
 
@@ -44,6 +52,15 @@ class MatchGraph:
     def among(self, views: set[int]) -> "MatchGraph":
         return replace(self, matches={k: m for k, m in self.matches.items() if views.issuperset(k)})
 
+    def points(self, links: "Links", poses: Mapping[int, Pose], max_error: float) -> tuple["Links", Floats]:
+        """The well-placed points among posed views, and their observations, renumbered."""
+        links = links[alone_in_view(links.track, links.view) & np.isin(links.view, list(poses))]
+        seen = Pose.stack([poses[view] for view in sorted(poses)])[np.searchsorted(sorted(poses), links.view)]
+        found = triangulate(links.track, seen.centre, seen.rays(links.gather(self.bearings).astype(float)), max_error)
+        links = links[found.inlier & (found.parallax > LEAST_PARALLAX)[links.track]]
+        kept, track = np.unique(links.track, return_inverse=True)
+        return Links(track, links.view, links.keypoint), found.points[kept]
+
 
 @dataclass(frozen=True)
 class Links:
@@ -56,11 +73,13 @@ class Links:
     def __getitem__(self, rows: Array) -> "Links":
         return Links(self.track[rows], self.view[rows], self.keypoint[rows])
 
-    def gather(self, per_view: list[Array]) -> Array:
-        """Each row's entry in per-view keypoint arrays."""
-        starts = np.cumsum([0, *map(len, per_view)])
-        gathered: Array = np.concatenate(per_view)[starts[self.view] + self.keypoint]
-        return gathered
+    def gather(self, per_view: ByView) -> Array:
+        """Each row's entry in per-view keypoint arrays. Only the views that have rows are touched."""
+        if not len(self.view):
+            return per_view[0][:0]
+        starts = np.flatnonzero(np.diff(self.view, prepend=-1))
+        runs = zip(self.view[starts].tolist(), np.split(self.keypoint, starts[1:]), strict=True)
+        return np.concatenate([per_view[view][keypoints] for view, keypoints in runs])
 
     def tracks_of(self, view: int, keypoints: Ints) -> Ints:
         start, end = np.searchsorted(self.view, [view, view + 1])
@@ -73,6 +92,17 @@ def link(matches: Matches) -> Links:
     nodes, edges = np.unique(np.concatenate([np.empty((0, 2), np.int64), *ends]), return_inverse=True)
     graph = coo_array((np.ones(len(edges), bool), tuple(edges.reshape(-1, 2).T)), shape=(len(nodes), len(nodes)))
     return Links(connected_components(graph, directed=False)[1].astype(np.int64), nodes >> 32, nodes & 0xFFFFFFFF)
+
+
+def thin(matches: Matches, most: int) -> Matches:
+    """At most `most` matches a pair. All pairs prefer the same long tracks, so the thinned ones still chain."""
+    links = link(matches)
+    lengths = np.bincount(links.track, alone_in_view(links.track, links.view))
+    priority = np.minimum(lengths, 5) + 2 * np.random.default_rng(0).random(len(lengths))
+    return {
+        views: pairs[np.argsort(-priority[links.tracks_of(views[0], pairs[:, 0])])[:most]]
+        for views, pairs in matches.items()
+    }
 
 
 def alone_in_view(track: Ints, view: Ints) -> Bools:

@@ -1,5 +1,6 @@
 """Views that were taken together, and so share one pose."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -34,10 +35,15 @@ class Rigs:
         return split_by(self.body, self.body.max(initial=0) + 1)
 
     @cached_property
+    def first(self) -> Ints:
+        """By view, the first of its body."""
+        return np.searchsorted(self.body, self.body)
+
+    @cached_property
     def spread(self) -> Bools:
         """Whether a view's body has lenses in more than one place, and so a size."""
-        first = np.array([members[0] for members in self.members])[self.body]
-        apart: Bools = np.bincount(self.body, (self.mounts.centre != self.mounts.centre[first]).any(1))[self.body] > 0
+        aside = (self.mounts.centre != self.mounts.centre[self.first]).any(1)
+        apart: Bools = np.bincount(self.body, aside)[self.body] > 0
         return apart
 
     def in_unit(self, metres: float | None) -> "Rigs":
@@ -47,6 +53,16 @@ class Rigs:
         return Rigs(
             self.stop, ((np.diff(self.body, prepend=0) > 0) | self.spread).cumsum() - self.spread[0], self.mounts
         )
+
+    def centred(self) -> "Rigs":
+        """With each body's axes those of its first view, so that a change of scale moves a body as it does a view."""
+        return Rigs(self.stop, self.body, self.mounts[self.first].inverse() @ self.mounts)
+
+    def bodies_of(self, views: Iterable[int]) -> set[int]:
+        return set(self.body[list(views)].tolist())
+
+    def views_of(self, bodies: Iterable[int]) -> set[int]:
+        return {view for body in bodies for view in self.members[body].tolist()}
 
     def completed(self, poses: dict[int, Pose]) -> dict[int, Pose]:
         """With the other views of each body that has a pose."""

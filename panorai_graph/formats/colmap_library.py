@@ -9,7 +9,7 @@ import pycolmap
 
 from panorai_graph.geometry.poses import Pose
 
-__all__ = ["cam_from_world", "pose_of", "pycolmap"]
+__all__ = ["cam_from_world", "pose_from", "pose_of", "pycolmap"]
 
 pycolmap.logging.minloglevel = pycolmap.logging.Level.FATAL.value  # failures reach the user as reasons and errors
 
@@ -19,6 +19,10 @@ def cam_from_world(pose: Pose) -> pycolmap.Rigid3d:
     return pycolmap.Rigid3d(np.column_stack([rotation, -rotation @ pose.centre]))
 
 
-def pose_of(image: pycolmap.Image) -> Pose:
-    matrix = image.cam_from_world().inverse().matrix()
+def pose_from(cam_from_world: pycolmap.Rigid3d) -> Pose:
+    matrix = cam_from_world.inverse().matrix()
     return Pose(matrix[:, 3].copy(), matrix[:, :3].copy())
+
+
+def pose_of(image: pycolmap.Image) -> Pose:
+    return pose_from(image.cam_from_world())

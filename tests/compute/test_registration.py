@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from scoring import pose_error, poses_of
 
 from panorai_graph import StageError
-from panorai_graph.compute.registration.adjustment import adjust
+from panorai_graph.compute.registration.adjustment import Sights, adjust
 from panorai_graph.compute.registration.levelling import level
 from panorai_graph.geometry.cameras import Fisheye, Panorama
 from panorai_graph.geometry.poses import UNMOVED, Pose, Similarity, align_poses
@@ -144,9 +144,8 @@ def test_adjustment_recovers_disturbed_poses_despite_outliers(poses):
     shake = rng.normal(0, 0.01, (2, 10, 3)) * free[:, None]
     start = Pose(poses.centre + shake[0], poses.world_from_cam @ Rotation.from_rotvec(shake[1]).as_matrix())
     alone = Pose.stack([UNMOVED] * 3000)
-    found = adjust(
-        start, free, points + rng.normal(0, 0.02, points.shape), track, view, alone, unit(bearings), np.ones(3000)
-    )
+    sights = Sights.of(track, view, alone, unit(bearings), np.ones(3000))
+    found, _ = adjust(start, free, points + rng.normal(0, 0.02, points.shape), sights)
     assert np.abs(found.centre - poses.centre).max() < 1e-3
 
 
