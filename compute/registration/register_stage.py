@@ -1,15 +1,16 @@
 """`register`: a pose for each photo that came without one, or the reason why it has none."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
 from panorai_graph.compute.registration.frames import Place, Placed, place_views
+from panorai_graph.compute.registration.staleness import Bases, untried
 from panorai_graph.compute.registration.stored_matches import StoredMatches, connected_pairs, read_matches
-from panorai_graph.compute.stage import Job, Result, Stage, Unit, content_hash, table_of
+from panorai_graph.compute.stage import Job, Result, Stage, Unit, table_of
 from panorai_graph.errors import StageError
 from panorai_graph.formats.poses_and_tracks import POSE
 from panorai_graph.geometry.poses import Pose
@@ -29,7 +30,12 @@ SHAKEN = """
     SELECT frame FROM stored.poses
     WHERE stage_run NOTNULL AND view IN (SELECT view FROM stored.poses WHERE stage_run IS NULL)
     UNION SELECT frame FROM history.poses
-    WHERE stage_run IS NULL AND _to > (SELECT version FROM stored.stage_runs WHERE id = 'register:site')"""
+    WHERE stage_run IS NULL AND _to > (SELECT version FROM stored.stage_runs WHERE id = 'register:site')
+        AND view IN (SELECT name FROM stored.views)"""
+REGISTERED = "FROM stored.poses WHERE stage_run NOTNULL"
+METRES = f"""
+    SELECT frame, 1.0 FROM stored.metric_frames
+    UNION ALL SELECT frame, scale FROM stored.placements WHERE frame = '{SUPPLIED}' AND metric"""
 
 log = logging.getLogger(__name__)
 
@@ -41,26 +47,31 @@ def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
     if not loose:
         return
     pairs = connected_pairs(snapshot)
-    # A pose holds for as long as the method that gave it, and the lens and rig that it was given for.
     method = [settings.by_stage()[stage].model_dump() for stage in ("features", "match", "register")]
-    rigs: dict[str, list[object]] = defaultdict(list)
-    for shot in shots.values():
-        rigs[shot.station] += [[shot.camera_json, shot.in_rig]] if shot.in_rig else []
-    bases = {name: content_hash([method, shots[name].camera_json, *rigs[shots[name].station]]) for name in loose}
+    bases = Bases(method, shots)
+    current = {name: bases.of(name) for name in loose}
 
     def prepare() -> Job:
-        earlier = [row for row in snapshot.rows("FROM stored.poses WHERE frame NOTNULL") if row["view"] in bases]
+        earlier = {name: row for name, row in snapshot.keyed(REGISTERED).items() if name in current}
         shaken = snapshot.column(SHAKEN)
-        held = {r["view"]: r for r in earlier if r["basis"] == bases[r["view"]] and r["frame"] not in shaken}
-        former = {row["view"]: row for row in earlier if row["view"] not in held}
+        posed = {name: row for name, row in earlier.items() if row["frame"]}
+        held = {n: row for n, row in posed.items() if bases.hold(n, row["basis"]) and row["frame"] not in shaken}
+        fixed, former = supplied | held, {name: row for name, row in posed.items() if name not in held}
+        methods = {name: [REGISTER.version, basis] for name, basis in current.items()}  # a new one may do better
+        wanted, attempts = untried(list(shots.values()), pairs, methods, fixed, earlier)
+        stored = read_matches(snapshot, list(shots.values()), wanted)
         keypoints = snapshot.mapping("SELECT view, keypoints FROM stored.features")
-        stored = read_matches(snapshot, list(shots.values()), pairs)
-        metres = snapshot.mapping(f"""
-            SELECT frame, 1.0 FROM stored.metric_frames
-            UNION ALL SELECT frame, scale FROM stored.placements WHERE frame = '{SUPPLIED}' AND metric""")
-        return partial(_register, stored, bases, supplied | held, former, metres, keypoints, settings.register_)
+        partners = Counter(pair[end] for pair in pairs for end in ("view_a", "view_b"))
+        failures = {
+            name: {"view": name, "reason": _reason(keypoints.get(name, 0), partners[name]), "basis": attempts.get(name)}
+            for name in loose
+            if name not in held
+        }
+        return partial(
+            _register, stored, current, fixed, former, failures, snapshot.mapping(METRES), settings.register_
+        )
 
-    reads = [bases, supplied, [pair["key"] for pair in pairs]]
+    reads = [current, supplied, [pair["key"] for pair in pairs]]
     yield Unit("site", reads, [f"run:{pair['stage_run']}" for pair in pairs], prepare)
 
 
@@ -69,20 +80,19 @@ def _register(
     bases: dict[str, str],
     fixed: dict[str, Row],
     former: dict[str, Row],
+    failures: dict[str, Row],
     metres: dict[str, float],
-    keypoints: dict[str, int],
     options: Register,
 ) -> Result:
     def numbered(rows: dict[str, Row]) -> Placed:
-        found = ((view, rows[name]) for view, name in enumerate(stored.names) if name in rows)
+        found = {view: rows[name] for view, name in enumerate(stored.names) if name in rows}
+        poses = Pose.from_rows(np.array([[row[k] for k in POSE] for row in found.values()]).reshape(-1, 7))
         return {
-            view: Place(row["frame"], Pose.from_rows(np.array([row[k] for k in POSE])), False, metres.get(row["frame"]))
-            for view, row in found
+            view: Place(row["frame"], poses[k], False, metres.get(row["frame"]))
+            for k, (view, row) in enumerate(found.items())
         }
 
-    placed = place_views(stored.graph(), numbered(fixed), numbered(former), options)
-    partners = Counter(view for pair in stored.matches for view in pair)
-    rows = []
+    placed, rows = place_views(stored.graph(), numbered(fixed), numbered(former), options), []
     for view, name in enumerate(stored.names):
         if name not in bases:
             continue
@@ -90,17 +100,10 @@ def _register(
             rows.append(fixed[name])  # as it was, to the last bit
         elif view in placed:
             frame, pose, chained, _ = placed[view]
-            rows.append(
-                {
-                    "view": name,
-                    "frame": frame,
-                    "basis": bases[name],
-                    "chained": chained,
-                    **dict(zip(POSE, pose.rows(), strict=True)),
-                }
-            )
+            row = {"view": name, "frame": frame, "basis": bases[name], "chained": chained}
+            rows.append(row | dict(zip(POSE, pose.rows(), strict=True)))
         else:
-            rows.append({"view": name, "reason": _reason(keypoints.get(name, 0), partners[view])})
+            rows.append(failures[name])
     metric = sorted({place.frame for place in placed.values() if place.metres} - {SUPPLIED})
     frames = {"metric_frames": table_of("metric_frames", [{"frame": frame} for frame in metric])} if metric else {}
     return Result({"poses": table_of("poses", rows)} | frames)
@@ -137,4 +140,4 @@ def _check(snapshot: Snapshot) -> None:
         )
 
 
-REGISTER = Stage("register", 1, ("match",), _plan, check=_check)
+REGISTER = Stage("register", 2, ("match",), _plan, check=_check)

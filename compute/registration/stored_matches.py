@@ -1,14 +1,19 @@
 """Reading the match graph of some views back from the store."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from panorai_graph.compute.registration.linking import Matches, MatchGraph
 from panorai_graph.compute.registration.rigs import Rigs
+from panorai_graph.geometry.types import Array
 from panorai_graph.shots import Shot
 from panorai_graph.store.blobs import Blobs
 from panorai_graph.store.snapshot import Row, Snapshot
+
+LOADED = 1024  # views whose keypoints stay in memory, at about 100 kB each
 
 
 @dataclass(frozen=True)
@@ -22,14 +27,21 @@ class StoredMatches:
     rigs: Rigs
 
     def graph(self) -> MatchGraph:
-        matched = {view for pair in self.matches for view in pair}
-        loaded = [
-            self.blobs.arrays(name, "bearings", "sizes")
-            if name and view in matched
-            else [np.empty((0, 3)), np.empty(0)]
-            for view, name in enumerate(self.arrays)
-        ]
-        return MatchGraph([bearings for bearings, _ in loaded], [sizes for _, sizes in loaded], self.matches, self.rigs)
+        @lru_cache(LOADED)
+        def keypoints(view: int) -> list[Array]:
+            name = self.arrays[view]
+            return self.blobs.arrays(name, "bearings", "sizes") if name else [np.empty((0, 3)), np.empty(0)]
+
+        return MatchGraph(_Column(keypoints, 0), _Column(keypoints, 1), self.matches, self.rigs)
+
+
+@dataclass(frozen=True)
+class _Column:
+    load: Callable[[int], list[Array]]
+    column: int
+
+    def __getitem__(self, view: int) -> Array:
+        return self.load(view)[self.column]
 
 
 def connected_pairs(snapshot: Snapshot) -> list[Row]:
@@ -42,15 +54,15 @@ def connected_pairs(snapshot: Snapshot) -> list[Row]:
 def read_matches(snapshot: Snapshot, shots: list[Shot], pairs: list[Row]) -> StoredMatches:
     names = [shot.name for shot in shots]
     number = {name: k for k, name in enumerate(names)}
-    runs = [pair["stage_run"] for pair in pairs]
+    # Sorted here, as DuckDB would copy all the matches to sort them.
     table = snapshot.query(
-        "FROM stored.pairs WHERE stage_run IN (SELECT unnest(?::VARCHAR[])) ORDER BY stage_run", runs
+        "SELECT stage_run, keypoints_a, keypoints_b FROM stored.pairs WHERE stage_run IN (SELECT unnest(?::VARCHAR[]))",
+        [pair["stage_run"] for pair in pairs],
     )
+    found = {run.as_py(): np.stack([a.values, b.values], axis=1) for run, a, b in zip(*table.columns, strict=True)}
     matches = {
-        (number[a.as_py()], number[b.as_py()]): np.stack([in_a.values, in_b.values], axis=1).astype(np.int64)
-        for a, b, in_a, in_b in zip(
-            *table.select(["view_a", "view_b", "keypoints_a", "keypoints_b"]).columns, strict=True
-        )
+        (number[pair["view_a"]], number[pair["view_b"]]): found[pair["stage_run"]]
+        for pair in sorted(pairs, key=lambda pair: pair["stage_run"])
     }
     features = snapshot.mapping("SELECT view, arrays FROM stored.features")
     return StoredMatches(names, snapshot.blobs, [features.get(name) for name in names], matches, Rigs.of(shots))
