@@ -3,6 +3,8 @@ import sys
 
 import numpy as np
 
+from panorai_graph.store.store import Store
+
 
 def column(site, sql, *parameters):
     return site.sql(sql, *parameters).column(0).to_pylist()
@@ -16,6 +18,11 @@ def value(site, sql, *parameters):
 def computed(rows):
     """Of a run, by stage, leaving out those that computed nothing."""
     return {row["stage"]: row["computed"] for row in rows.to_pylist() if row["computed"]}
+
+
+def withdraw(site, name):
+    with Store(site.path).commit("ingest") as commit:
+        commit.delete("views", [name])
 
 
 def places(site, state="confirmed"):

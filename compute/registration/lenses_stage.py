@@ -9,6 +9,7 @@ from itertools import combinations, product
 
 import numpy as np
 
+from panorai_graph.compute.registration.freezing import Learnt
 from panorai_graph.compute.registration.matching import match
 from panorai_graph.compute.registration.photo_stages import keypoints_of
 from panorai_graph.compute.registration.rigs import ALONE
@@ -42,12 +43,17 @@ def _plan(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
             groups[shot.survey, camera.to_json("dual")][shot.station].append(shot)
         elif shot.photo and (isinstance(camera, Fisheye | Pinhole) or _is_wide(camera)):
             groups[shot.survey, shot.camera_json][shot.name].append(shot)
-    learnt = {row["stage_run"]: set(row["views"]) for row in snapshot.rows("FROM stored.lenses")}
+    learnt = Learnt(snapshot, "lenses", LENSES.parameters(settings))
     # Supplied bearings went through the user's own lens, and ours must agree with them.
     tracked, options = set(snapshot.column("SELECT view FROM stored.supplied_tracks")), settings.lenses
     for (survey, text), stations in groups.items():
         name, own = f"{survey}/{content_hash(text)[:8]}", list(stations.values())
-        chosen = [station for station in own if station[0].name in learnt.get(f"lenses:{name}", ())]
+        most = max(map(len, own))
+        whole, cut = ({s[0].name for s in own if (len(s) == most) == complete} for complete in (True, False))
+        if tracked.isdisjoint(learnt.views(name)) and (kept := learnt.outlasting(name, whole, options.stations, cut)):
+            yield kept
+            continue
+        chosen = [station for station in own if station[0].name in learnt.views(name)]
         if len(chosen) != options.stations:
             chosen = [own[k] for k in _runs(len(own), options.stations)]
         shots = [shot for station in chosen for shot in station]

@@ -7,6 +7,7 @@ from dataclasses import fields
 import numpy as np
 
 from panorai_graph.compute.registration import matching, mount
+from panorai_graph.compute.registration.freezing import Learnt
 from panorai_graph.compute.registration.keypoints import Keypoints, doubled, find_keypoints
 from panorai_graph.compute.registration.pairing import choose_pairs
 from panorai_graph.compute.stage import Result, Stage, Unit, content_hash, ready, table_of
@@ -46,21 +47,23 @@ def _features(shot: Shot, options: Features) -> Result:
 
 def _plan_mount(snapshot: Snapshot, settings: Settings) -> Iterator[Unit]:
     features = snapshot.mapping("SELECT view, arrays FROM stored.features")
-    learnt = {(row["survey"], row["camera"]): row["views"] for row in snapshot.rows("FROM stored.mounts")}
+    learnt = Learnt(snapshot, "mounts", MOUNT.parameters(settings))
     groups = defaultdict(list)
     for name, shot in shots_of(snapshot).items():
         if name in features:
             groups[shot.survey, shot.camera_json].append(name)
     options = settings.mount
     for (survey, camera), names in groups.items():
-        views = learnt.get((survey, camera), [])
+        unit = f"{survey}/{content_hash(camera)[:8]}"
+        if kept := learnt.outlasting(unit, names, options.frozen_at):
+            yield kept
+            continue
+        views = learnt.views(unit)
         if not options.frozen_at <= len(views) <= options.photos or not set(views) <= set(names):
             views = [names[k] for k in evenly(len(names), options.photos)]
         row, arrays = {"survey": survey, "camera": camera, "views": views}, [features[view] for view in views]
         job = ready(_mount, snapshot.blobs, row, arrays, options)
-        yield Unit(
-            f"{survey}/{content_hash(camera)[:8]}", [row, arrays], [f"run:features:{view}" for view in views], job
-        )
+        yield Unit(unit, [row, arrays], [f"run:features:{view}" for view in views], job)
 
 
 def _mount(blobs: Blobs, row: Row, arrays: list[str], options: Mount) -> Result:

@@ -3,7 +3,7 @@ import shutil
 import cv2
 import numpy as np
 import pytest
-from helpers import column, computed, value
+from helpers import column, computed, value, withdraw
 from PIL import Image
 from scipy.spatial.transform import Rotation
 from scoring import pose_error, poses_of
@@ -98,6 +98,12 @@ def test_fisheyes_take_the_same_path_and_use_rays_behind_the_lens_plane(site, pl
     site.run("triangulate")
     assert pose_error(poses_of(site), named(poses))[0] < 2e-3
     assert value(site, "select count(*) from observations where bz < 0") > 20
+
+    before = site.sql(ROWS)
+    withdraw(site, "view0000.jpg")  # which its lens and its mount were learnt from
+    assert "features" not in computed(site.run("register"))
+    assert site.sql(ROWS) == before.slice(1)
+    assert not computed(site.run("register"))
 
 
 def test_a_vehicle_is_found_and_kept_out_of_tracks(site, tmp_path):

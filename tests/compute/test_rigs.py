@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import column, computed, value
+from helpers import column, computed, value, withdraw
 from PIL import Image
 from scipy.spatial.transform import Rotation
 from scoring import pose_error, poses_of
@@ -49,6 +49,10 @@ def test_a_roughly_stated_dual_fisheye_is_refined_and_shares_its_poses(site, pla
     refined = camera_from_json(value(site, "select camera from views where name = '0.jpg#back'"))
     assert np.degrees(angle_between(refined.grid(), lens.grid())[lens.support()].mean()) < 0.3
     assert value(site, "select count(*) from observations where bz < 0") > 20
+
+    withdraw(site, "1.jpg#back")
+    assert "features" not in computed(site.run("register"))
+    assert np.array_equal(poses_of(site)["1.jpg#front"].rows(), found["1.jpg#front"].rows())
 
 
 def test_a_calibrated_rig_gives_metres_and_places_a_lens_that_saw_nothing(site, plant, tmp_path):
