@@ -3,12 +3,11 @@
 import numpy as np
 
 from panorai_graph.compute.registration.keypoints import Keypoints
-from panorai_graph.formats.colmap_library import pycolmap
+from panorai_graph.formats.colmap_library import pose_from, pycolmap
 from panorai_graph.geometry.poses import UNMOVED, Pose
 from panorai_graph.geometry.sphere import dot, unit
 from panorai_graph.geometry.types import Array, Bools, Floats, Ints
 
-SIGNATURE_BITS = 6
 STILL = np.radians(0.25)  # a match that moved less is on the camera's own mount, or too far away to help
 BLOCK = 512  # rows of a similarity matrix at a time, to stay in cache
 
@@ -39,22 +38,8 @@ def verify(rays_a: Floats, rays_b: Floats, max_error: float, least: int) -> tupl
         )
         found = pycolmap.estimate_relative_pose(unit(rays_a.astype(float)), unit(rays_b.astype(float)), options)
         if found and found["num_inliers"] >= least:
-            matrix = found["cam2_from_cam1"].inverse().matrix()
-            return np.asarray(found["inlier_mask"], bool).ravel(), Pose(matrix[:, 3], matrix[:, :3])
+            return np.asarray(found["inlier_mask"], bool).ravel(), pose_from(found["cam2_from_cam1"])
     return np.zeros(len(rays_a), bool), UNMOVED
-
-
-def signature(descriptors: Array) -> Array:
-    """A VLAD vector (int8) over fixed random cells. It needs no trained vocabulary, so it never goes stale."""
-    centred = descriptors.astype(np.float32).reshape(-1, 16, 8)
-    # Taking out each angle's and each cell's mean leaves what differs between keypoints.
-    centred = centred - centred.mean(1, keepdims=True)
-    centred = unit((centred - centred.mean(2, keepdims=True)).reshape(-1, 128))
-    planes = np.random.RandomState(0).standard_normal((128, SIGNATURE_BITS))  # the one generator with a frozen stream
-    cell = (centred @ planes > 0) @ (1 << np.arange(SIGNATURE_BITS))
-    sums = (cell == np.arange(1 << SIGNATURE_BITS)[:, None]).astype(np.float32) @ centred
-    packed: Array = np.rint(127 * unit(sums)).astype(np.int8).ravel()
-    return packed
 
 
 def _mutual(a: Array, b: Array, ratio: float) -> tuple[Ints, Ints]:

@@ -1,25 +1,22 @@
 """Choosing which photos to match."""
 
-from collections import Counter
 from functools import lru_cache
 from itertools import combinations, product
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from panorai_graph.compute.registration.matching import BLOCK
+from panorai_graph.compute.registration.likeness import Pairs, similar_pairs
 from panorai_graph.compute.registration.rigs import Rigs
 from panorai_graph.formats.poses_and_tracks import POSE
 from panorai_graph.geometry.cameras import Camera
 from panorai_graph.geometry.groups import nearest_in, split_by
 from panorai_graph.geometry.poses import Pose
-from panorai_graph.geometry.sphere import angle_between, unit
-from panorai_graph.geometry.types import Array, Floats, Ints
+from panorai_graph.geometry.sphere import angle_between
+from panorai_graph.geometry.types import Floats, Ints
 from panorai_graph.settings import Settings
 from panorai_graph.shots import Shot
 from panorai_graph.store.snapshot import Row, Snapshot
-
-Pairs = set[tuple[int, int]]
 
 OVERLAP = 0.75  # two cameras face alike when their axes are within this share of their half fields together
 
@@ -41,7 +38,7 @@ def choose_pairs(snapshot: Snapshot, shots: list[Shot], features: dict[str, Row]
         pairs = {(i, j) for step in steps for i, j in step if shots[i].survey == shots[j].survey}
         signatures = np.array([np.frombuffer(features[shot.name]["signature"], np.int8) for shot in shots])
         within = {pair for views in stops for pair in combinations(views, 2)}
-        alike = similar_pairs(signatures, [shot.survey for shot in shots], settings, pairs | within)
+        alike = similar_pairs(signatures, [shot.survey for shot in shots], rigs.stop, settings, pairs | within)
         pairs = {pair for pair in pairs | alike if loose & set(pair)}
     # The lenses of one station tell each other nothing, unless they stand apart.
     pairs |= {pair for views in stops for pair in combinations([k for k in views if rigs.spread[k]], 2)}
@@ -52,29 +49,6 @@ def choose_pairs(snapshot: Snapshot, shots: list[Shot], features: dict[str, Row]
             fields = np.array([_half_field(shots[k].camera) for k in posed])
             wanted = {(posed[i], posed[j]) for i, j in near_pairs(placed, fields, rigs.stop[posed], options.nearest)}
             pairs |= {pair for pair in wanted if loose or not tracked.issuperset(shots[k].name for k in pair)}
-    return pairs
-
-
-def similar_pairs(signatures: Array, surveys: list[str], settings: Settings, taken: Pairs) -> Pairs:
-    """For each photo, the most similar new partners in its own survey, and those in the surveys before it.
-
-    They are chosen apart, or a walk would mostly pick itself, and a later survey would change an earlier one's pairs.
-    """
-    # The mean of the first photos only, or each new photo would reshuffle every choice.
-    mean = signatures[: min(32, surveys.count(surveys[0]))].mean(0, dtype=np.float32)
-    vectors = unit(signatures.astype(np.float32) - mean)
-    known = np.array([*taken, *((j, i) for i, j in taken), *((i, i) for i in range(len(vectors)))])
-    pairs = set()
-    for survey, count in Counter(surveys).items():
-        end = (first := surveys.index(survey)) + count
-        for start in range(first, end, BLOCK):
-            likeness = vectors[start : min(start + BLOCK, end)] @ vectors[:end].T
-            here = known[(known[:, 0] >= start) & (known[:, 0] < start + len(likeness)) & (known[:, 1] < end)]
-            likeness[here[:, 0] - start, here[:, 1]] = -np.inf
-            own = first + np.argsort(-likeness[:, first:], kind="stable")[:, : settings.match.similar]
-            earlier = np.argsort(-likeness[:, :first], kind="stable")[:, : settings.presence.earlier]
-            for row, best in enumerate(np.hstack([own, earlier]).tolist()):
-                pairs |= {(min(start + row, j), max(start + row, j)) for j in best if likeness[row, j] > -np.inf}
     return pairs
 
 

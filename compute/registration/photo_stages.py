@@ -6,7 +6,7 @@ from dataclasses import fields
 
 import numpy as np
 
-from panorai_graph.compute.registration import matching, mount
+from panorai_graph.compute.registration import likeness, matching, mount
 from panorai_graph.compute.registration.freezing import Learnt
 from panorai_graph.compute.registration.keypoints import Keypoints, doubled, find_keypoints
 from panorai_graph.compute.registration.pairing import choose_pairs
@@ -40,7 +40,7 @@ def keypoints_of(shot: Shot, options: Features) -> tuple[Keypoints, Raster]:
 def _features(shot: Shot, options: Features) -> Result:
     keypoints, grey = keypoints_of(shot, options)
     blob = Blob.of_arrays(vars(keypoints) | {"thumbnail": mount.thumbnail(grey)}, compress=False)
-    signature = matching.signature(keypoints.descriptors).tobytes()
+    signature = likeness.signature(keypoints.descriptors).tobytes()
     row = {"view": shot.name, "keypoints": len(keypoints.sizes), "arrays": blob.name, "signature": signature}
     return Result({"features": table_of("features", [row])}, [blob])
 
