@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from panorai_graph.compute.stage import content_hash
-from panorai_graph.geometry.poses import POSE, Pose
+from panorai_graph.geometry.poses import Pose
 from panorai_graph.geometry.types import Bools, Ints
 from panorai_graph.observed import digests_of, runs_behind
 from panorai_graph.shots import Shot, shots_of
@@ -49,7 +49,7 @@ class Scene:
 
     @cached_property
     def poses(self) -> Pose:
-        return Pose.from_rows(np.array([[row[column] for column in POSE] for row in self.rows]))
+        return Pose.of(self.rows)
 
     @property
     def registered_here(self) -> bool:

@@ -55,7 +55,7 @@ def space_of(frame: str, joined: dict[str, Row]) -> str:
 
 def carry(source: Row, target: Row) -> Similarity:
     """From one joined frame's coordinates to another's."""
-    there, back = (Pose.from_rows(np.array([frame[column] for column in POSE])) for frame in (source, target))
+    there, back = (Pose.of([frame])[0] for frame in (source, target))
     move = back.inverse() @ there
     return Similarity(source["scale"] / target["scale"], move.world_from_cam, move.centre / target["scale"])
 

@@ -1,12 +1,13 @@
 """A frame's views, and where in it the points and lengths of statements lie."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from panorai_graph.geometry.cameras import camera_from_json
 from panorai_graph.geometry.placing import UP
-from panorai_graph.geometry.poses import POSE, Pose
+from panorai_graph.geometry.poses import Pose, mean_up
 from panorai_graph.geometry.sphere import length, unit
 from panorai_graph.geometry.triangulation import triangulate
 from panorai_graph.geometry.types import Floats
@@ -29,16 +30,16 @@ class Walk:
     views: dict[str, Row]
 
     def poses(self, names: list[str]) -> Pose:
-        return Pose.from_rows(np.array([[self.views[name][column] for column in POSE] for name in names]))
+        return Pose.of(self.views[name] for name in names)
 
-    @property
+    @cached_property
     def centres(self) -> Floats:
         return self.poses(list(self.views)).centre
 
     @property
     def up(self) -> Floats:
         """Supplied poses are never levelled, so there it is the cameras' own."""
-        return unit(-self.poses(list(self.views)).world_from_cam[:, :, 1].mean(0)) if self.frame == SUPPLIED else UP
+        return unit(mean_up(self.poses(list(self.views)).world_from_cam)) if self.frame == SUPPLIED else UP
 
     def point(self, statement: Row, number: int = 0) -> Floats:
         sights = [s for s in statement["sights"] if s["point"] == number and s["view"] in self.views]

@@ -28,7 +28,7 @@ class Placing:
         self.walk, self.move = walk, Similarity(1.0, np.eye(3), np.zeros(3))
         self.metric = bool(given and given["metric"])
         if given:
-            pose = Pose.from_rows(np.array([given[column] for column in POSE]))
+            pose = Pose.of([given])[0]
             self.move = Similarity(given["scale"], pose.world_from_cam, pose.centre)
         self.may_join = walk.frame == SUPPLIED and self.metric  # without being tied
         self.tie: Tie | None = None

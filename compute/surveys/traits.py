@@ -9,6 +9,7 @@ import numpy as np
 from panorai_graph.compute.objects.hypothesis import Hypothesis
 from panorai_graph.compute.scenes import Scene
 from panorai_graph.geometry.groups import evenly
+from panorai_graph.geometry.poses import mean_up
 from panorai_graph.geometry.rasters import Raster
 from panorai_graph.geometry.sphere import unit
 from panorai_graph.geometry.types import Floats
@@ -49,7 +50,7 @@ class Traits:
     @cached_property
     def _directions(self) -> Floats:
         """The cameras' vertical, as a supplied frame may not be level, and a fan of horizontals."""
-        axes = np.linalg.svd(self.scene.poses.world_from_cam[:, :, 1].mean(0)[None])[2]
+        axes = np.linalg.svd(-mean_up(self.scene.poses.world_from_cam)[None])[2]
         return np.vstack([axes[0], TURNS @ axes[1:]])
 
 

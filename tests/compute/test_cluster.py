@@ -125,7 +125,7 @@ def test_ctrl_c_keeps_what_finished_and_stops_a_training_before_the_next_run(das
     def interrupt(stage, done, total):
         if done:
             until(training.exists)
-            signal.raise_signal(signal.SIGINT)
+            raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         run(dask, site, job, "ab", parallel=False, progress=interrupt)

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from scoring import pose_error, poses_of
 
 from panorai_graph import StageError
-from panorai_graph.compute.registration.adjustment import adjust
+from panorai_graph.compute.registration.adjustment import Sights, adjust
 from panorai_graph.compute.registration.levelling import level
 from panorai_graph.geometry.cameras import Fisheye, Panorama
 from panorai_graph.geometry.poses import UNMOVED, Pose, Similarity, align_poses
@@ -99,6 +99,12 @@ def test_fisheyes_take_the_same_path_and_use_rays_behind_the_lens_plane(site, pl
     assert pose_error(poses_of(site), named(poses))[0] < 2e-3
     assert value(site, "select count(*) from observations where bz < 0") > 20
 
+    before = site.sql(ROWS)
+    site.withdraw("view0000.jpg")  # which its lens and its mount were learnt from
+    assert "features" not in computed(site.run("register"))
+    assert site.sql(ROWS) == before.slice(1)
+    assert not computed(site.run("register"))
+
 
 def test_a_vehicle_is_found_and_kept_out_of_tracks(site, tmp_path):
     yard = build_plant(4, length=32, width=16, outdoors=True)
@@ -144,9 +150,8 @@ def test_adjustment_recovers_disturbed_poses_despite_outliers(poses):
     shake = rng.normal(0, 0.01, (2, 10, 3)) * free[:, None]
     start = Pose(poses.centre + shake[0], poses.world_from_cam @ Rotation.from_rotvec(shake[1]).as_matrix())
     alone = Pose.stack([UNMOVED] * 3000)
-    found = adjust(
-        start, free, points + rng.normal(0, 0.02, points.shape), track, view, alone, unit(bearings), np.ones(3000)
-    )
+    sights = Sights.of(track, view, alone, unit(bearings), np.ones(3000))
+    found, _ = adjust(start, free, points + rng.normal(0, 0.02, points.shape), sights)
     assert np.abs(found.centre - poses.centre).max() < 1e-3
 
 

@@ -51,6 +51,10 @@ def test_a_roughly_stated_dual_fisheye_is_refined_and_shares_its_poses(site, pla
     assert np.degrees(angle_between(refined.grid(), lens.grid())[lens.support()].mean()) < 0.3
     assert value(site, "select count(*) from observations where bz < 0") > 20
 
+    site.withdraw("1.jpg#back")
+    assert "features" not in computed(site.run("register"))
+    assert np.array_equal(poses_of(site)["1.jpg#front"].rows(), found["1.jpg#front"].rows())
+
 
 def test_a_calibrated_rig_gives_metres_and_places_a_lens_that_saw_nothing(site, plant, tmp_path):
     poses, lens = walk(plant, 12, 2, turn_deg=20)[:5], Lens.of(Fisheye(600, 600, 200))

@@ -28,7 +28,11 @@ GEOMETRY = {
             Column("x y z", REAL, "Camera centre."),
             Column("qw qx qy qz", REAL, "`world_from_cam`."),
             Column("reason", TEXT, "Why the view has no pose."),
-            Column("basis", TEXT, "Hash of the settings and the camera that it was registered with."),
+            Column(
+                "basis",
+                TEXT,
+                "Hash of the settings and the camera that it was registered with, or of the failed attempt.",
+            ),
             Column("chained", FLAG, "Whether only consecutive photos placed it, as other pairs matched look-alikes."),
             RUN,
         ],
