@@ -32,7 +32,8 @@ def test_history_stays_until_it_is_dropped_and_the_live_site_never_changes(store
         return [sorted(map(str, Store(site.path).snapshot(site.version).rows(sql))) for sql in queries]
 
     head, bytes_before = stored.version, size(stored)
-    live = ["FROM objects", "FROM events", "FROM reviews", "FROM stored.objects", KNOWN, WINDOWS]
+    windows = WINDOWS.replace("?", "(SELECT list(id) FROM stored.objects)")
+    live = ["FROM objects", "FROM events", "FROM reviews", "FROM stored.objects", KNOWN, windows]
     now, then = answers(stored, *live), answers(stored.at(9), "FROM stored.sightings")
     assert sum(stored.compact()["bytes"].to_pylist()) == bytes_before - size(stored) > 0
     assert answers(stored.at(9), "FROM stored.sightings") == then != [[]]

@@ -32,7 +32,7 @@ def test_a_repair_and_a_run_bring_back_the_same_objects_and_ids(stored):
         stored.sql("FROM tracks")
     assert [kind for kind, _ in damage(stored)] == ["derived"] * 3
     stored.verify(repair=True)
-    assert computed(stored.run()) == {"triangulate": 1, "surfaces": 1, "reduction": 1}
+    assert computed(stored.run()) == {"triangulate": 2, "surfaces": 1, "reduction": 1}  # one file held both surveys
     assert register() == before
     assert damage(stored) == [("history", "sightings"), ("history", "tracks")]
     with pytest.raises(SiteError, match="is missing"):
