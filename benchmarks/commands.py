@@ -4,12 +4,11 @@ python benchmarks/commands.py SITE [SITE...] [--limit SECONDS] [--only WORD...]
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
-import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import panorai_graph
@@ -47,15 +46,11 @@ def commands(site, folder):
 
 
 def cold(words, limit):
-    """Seconds and GB, or None if it was stopped."""
+    """Seconds, or None if it was stopped."""
     start = time.perf_counter()
-    child = subprocess.Popen([sys.executable, "-m", "panorai_graph", *words], stdout=subprocess.DEVNULL)
-    (timer := threading.Timer(limit, child.kill)).start()
-    _, status, used = os.wait4(child.pid, 0)
-    timer.cancel()
-    if os.WIFEXITED(status) and os.WEXITSTATUS(status):
-        sys.exit(f"{words} failed")
-    return None if status else (time.perf_counter() - start, used.ru_maxrss / 2**20)
+    with suppress(subprocess.TimeoutExpired):
+        subprocess.run([sys.executable, "-m", "panorai_graph", *words], capture_output=True, check=True, timeout=limit)
+        return time.perf_counter() - start
 
 
 def main():
@@ -75,7 +70,7 @@ def main():
                 start = time.perf_counter()
                 call()
                 warm = time.perf_counter() - start
-                print(f"{path} {label}: {found[0]:.2f} s cold, {found[1]:.2f} GB, {warm:.2f} s warm", flush=True)
+                print(f"{path} {label}: {found:.2f} s cold, {warm:.2f} s warm", flush=True)
 
 
 if __name__ == "__main__":

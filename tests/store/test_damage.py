@@ -35,7 +35,7 @@ def test_a_repair_and_a_run_bring_back_the_same_objects_and_ids(stored):
     assert computed(stored.run()) == {"triangulate": 2, "surfaces": 1, "reduction": 1}  # one file held both surveys
     assert register() == before
     assert damage(stored) == [("history", "sightings"), ("history", "tracks")]
-    with pytest.raises(SiteError, match="is missing"):
+    with pytest.raises(SiteError, match="is altered"):
         stored.at(version).sql("FROM tracks")
     stored.compact(drop_before=stored.version)
     assert not damage(stored)
