@@ -93,7 +93,12 @@ def _check(snapshot: Snapshot, before: str, after: str) -> None:
     joined = [(a["frame"], b["frame"]) for a in first for b in second if a["space"] == b["space"]]
     read = snapshot.column("SELECT DISTINCT unnest(inputs) FROM stored.stage_runs WHERE stage = 'reduction'")
     units = [(f"{a}/{before}", f"{b}/{after}") for a, b in joined]
-    compared = {f"run:presence:{a} | {b}" for unit in units for a, b in (unit, unit[::-1])} & set(read)
+    ends = [(f"run:presence:{a}/", f" | {b}") for unit in units for a, b in (unit, unit[::-1])]
+    compared = any(
+        run.endswith(witness) and f"{run.removesuffix(witness)}/".startswith(own)  # a block's name extends its scene's
+        for run in read
+        for own, witness in ends
+    )
     if not compared and (joined or pending):
         raise InputError(
             f"Surveys {before} and {after} have not been compared yet. Do `run` first; it needs concepts to look for."

@@ -8,6 +8,7 @@ import numpy as np
 
 from panorai_graph.compute.holdout.folds import measure, predict
 from panorai_graph.compute.holdout.rebuilding import rebuild
+from panorai_graph.compute.objects.borders import near_core
 from panorai_graph.compute.objects.loading import Case, StoredEvidence, cases_of
 from panorai_graph.compute.registration.stored_matches import StoredMatches, connected_pairs, read_matches
 from panorai_graph.compute.scenes import Scene, scenes_of
@@ -52,7 +53,8 @@ def _plan(protocol: str, snapshot: Snapshot, settings: Settings) -> Iterator[Uni
 
 
 def _fold(protocol: str, stored: StoredEvidence, geometry: Geometry | None, view: int, settings: Settings) -> Result:
-    name, stored = stored.scene.names[view], replace(stored, scene=replace(stored.scene, seed="", rim=frozenset()))
+    name, block = stored.scene.names[view], stored.scene
+    stored = replace(stored, scene=replace(block, seed="", rim=frozenset()))  # so that it rebuilds all of its tracks
     fold: Row = {"protocol": protocol, "view": name}
     if geometry:
         rebuilt = rebuild(stored, geometry[0].graph(), geometry[1], view, settings)
@@ -61,9 +63,8 @@ def _fold(protocol: str, stored: StoredEvidence, geometry: Geometry | None, view
         turn = stored.scene.poses[view].world_from_cam.T @ rebuilt.scene.poses[view].world_from_cam
         stored, fold["pose_shift_deg"] = rebuilt, np.degrees(np.arccos(np.clip((np.trace(turn) - 1) / 2, -1, 1)))
     blind = stored.without_semantics_of(name)
-    summary, rows = measure(
-        stored, view, predict(blind.without_observations_of(name) if geometry else blind, settings), settings
-    )
+    found = predict(blind.without_observations_of(name) if geometry else blind, settings)
+    summary, rows = measure(stored, view, near_core(found, stored.points, block), settings)
     return Result(
         {
             "folds": table_of("folds", [fold | summary | {"status": "ok"}]),

@@ -58,13 +58,14 @@ def photo_crops(shot: Shot, cuts: tuple[Cut, ...], side: int) -> list[bytes]:
 
 def score_crops(snapshot: Snapshot, shot: Shot, cuts: tuple[Cut, ...], side: int) -> list[bytes]:
     maps = {concept: scores_of(snapshot, shot, concept) for concept in {cut.concept for cut in cuts}}
-    return [_finished(heat(maps[cut.concept], cut.frame.grid(side, side)), cut) for cut in cuts]
+    return [_finished(heat(maps[cut.concept], cut.frame.grid(side, side).astype(np.float32)), cut) for cut in cuts]
 
 
 def scores_of(snapshot: Snapshot, shot: Shot, concept: str | None) -> Raster | None:
     """The view's scores for a concept, or the highest of any."""
     concepts = [known for known in concepts_of(snapshot) if concept in (None, known.id)]
-    for cam in snapshot.rows("FROM cams WHERE view = ?", shot.name) if concepts else []:
+    sql = "FROM stored.cams WHERE view = ? ORDER BY stage_run NULLS FIRST LIMIT 1"  # `cams` would rank them all
+    for cam in snapshot.query(sql, shot.name).to_pylist() if concepts else []:
         arrays = snapshot.blobs.bundle(cam["arrays"])
         scores = np.nan_to_num(concept_maps(arrays, cam["channels"], concepts)).max(0)
         return Raster(shot.grid(cam), scores.astype(np.float32), arrays["support"])
@@ -76,7 +77,8 @@ def heat(scores: Raster | None, bearings: Array) -> Array:
     picture = np.full(bearings.shape, BLANK, np.uint8)
     if scores is not None:
         values, support = scores.warp(bearings)
-        picture[support] = np.stack([np.interp(values[support], [0, 0.5, 1], shades) for shades in HEAT.T], -1)
+        ramp = np.stack([np.interp(np.arange(256), [0, 127.5, 255], shades) for shades in HEAT.T], -1).astype(np.uint8)
+        np.copyto(picture, ramp.take((255 * values.clip(0, 1)).astype(np.uint8), axis=0), where=support[..., None])
     return picture
 
 

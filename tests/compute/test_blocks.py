@@ -54,13 +54,19 @@ def test_a_block_reads_the_aisle_across_a_gap():
             assert np.linalg.norm(centres - [x, 20 - y, 0], axis=1).min() < 1
 
 
+def long_hall(gone=None):
+    """A tank every 4 m, and a pipe along the whole hall."""
+    plant = empty_plant(60, 10)
+    for k, x in enumerate(np.arange(4, 58, 4.0)):
+        if x != gone:
+            plant.tank(x, 3 * (-1) ** k, 0.8, 2)
+    plant.pipe(30, 1.5, 4, 52, 0.25)
+    return plant
+
+
 @pytest.fixture(scope="module")
 def hall(tmp_path_factory):
-    """A tank every 4 m, a pipe along the whole hall, and its survey mapped at once."""
-    folder, plant = tmp_path_factory.mktemp("hall"), empty_plant(60, 10)
-    for k, x in enumerate(np.arange(4, 58, 4.0)):
-        plant.tank(x, 3 * (-1) ** k, 0.8, 2)
-    plant.pipe(30, 1.5, 4, 52, 0.25)
+    folder, plant = tmp_path_factory.mktemp("hall"), long_hall()
     with pytest.MonkeyPatch.context() as patch:
         for name, small in {"WHOLE": 8, "CORE": 6, "RIM": 4, "ACROSS": 8}.items():
             patch.setattr(blocks, name, small)
@@ -106,6 +112,15 @@ def test_blocks_share_no_row_and_lose_no_observation(hall, tmp_path, monkeypatch
     uncut.run("triangulate")
     sql = "select track, view, x, y, z from observations join tracks on id = track order by all"
     assert site.sql(sql).equals(uncut.sql(sql))
+
+
+def test_surveys_in_blocks_are_compared(hall, tmp_path):
+    site = panorai_graph.open(shutil.copytree(hall[2].path, tmp_path / "two.site"))
+    site.ingest(**write_hall(tmp_path, long_hall(gone=16), CONDITIONS["clean"], 6, 20, 2000)[0], survey="later")
+    site.run("reduction")
+    changes = site.changes("first", "later").to_pylist()
+    assert [(row["change"], round(row["x"])) for row in changes if row["change"] != "unchanged"] == [("removed", 16)]
+    assert len(changes) == 15
 
 
 @pytest.mark.parametrize("seed", [0, 1])
