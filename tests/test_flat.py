@@ -36,6 +36,8 @@ def test_the_flat_maps_and_one_more_photo_costs_one_photos_features(flat, data, 
     counts = computed(site.run("appearance", "depth"))
     assert (counts["features"], counts["appearance"]) == (1, 1)
     assert counts["stereo"] <= 4
+    site.withdraw(photos[5].name)
+    assert {row["stage"]: row["stale"] for row in site.status().to_pylist()}["groups"] == 1
 
 
 def test_cars_in_a_row_come_out_once_each_and_the_survey_vehicle_never(site, data):

@@ -48,7 +48,7 @@ def _units(snapshot: Snapshot, looks: list[Row], options: Crops) -> Iterator[Uni
     """One for each view. A crop that was ever read before is not read again."""
     shots, revision = shots_of(snapshot), models.revision(options.model) if looks else ""
     by_view = defaultdict(list)
-    for look in looks:
+    for look in (look for look in looks if look["view"] in shots):  # `groups` may not yet know of a withdrawal
         by_view[look["view"]].append(look)
 
     def prepare(shot: Shot, windows: list[Key], basis: str) -> Job:
