@@ -25,14 +25,14 @@ class Depth:
 
 
 def depth_row(snapshot: Snapshot, view: str, source: str | None) -> Row:
-    rows = snapshot.rows(f"{SCALED.format('depths')} UNION ALL BY NAME {SCALED.format('depth_layers')}")
-    own = {row["source"]: row for row in rows if row["view"] == view}
+    every = f"({SCALED.format('depths')} UNION ALL BY NAME {SCALED.format('depth_layers')})"
+    own = {row["source"]: row for row in snapshot.rows(f"FROM {every} WHERE view = ?", view)}
     if not own:
-        hint = suggest(view, {row["view"] for row in rows})
+        hint = suggest(view, snapshot.column(f"SELECT DISTINCT view FROM {every}"))
         raise InputError(
             f"{view!r} is not a view with depth; `run` computes it, and `ingest --depth` supplies it. {hint}"
         )
-    source = source or snapshot.mapping("SELECT view, source FROM depths").get(view, "")
+    source = source or snapshot.mapping("SELECT view, source FROM depths WHERE view = ?", view).get(view, "")
     if source not in own:
         raise InputError(f"{view} has no depth {f'from {source!r}' if source else 'in use'}. {suggest(source, own)}")
     return own[source]

@@ -5,13 +5,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from panorai_graph.formats.concepts import concept_maps
-from panorai_graph.formats.photos import load_photo
-from panorai_graph.geometry.cameras import Panorama, camera_from_json
+from panorai_graph.geometry.cameras import Panorama
 from panorai_graph.geometry.rasters import Raster
 from panorai_graph.geometry.windows import Window
-from panorai_graph.lexicon import concepts_of
+from panorai_graph.queries.pages.crops import scores_of
 from panorai_graph.queries.register import find_object
+from panorai_graph.shots import shots_of
 from panorai_graph.store.schema import CONSENSUS, WINDOW
 from panorai_graph.store.snapshot import Row, Snapshot
 
@@ -26,8 +25,7 @@ def draw_explanation(snapshot: Snapshot, name: str, out: Path) -> None:
     found = find_object(snapshot, name)
     views = snapshot.rows(
         """
-        SELECT o.*, v.photo, v.camera FROM object_views o JOIN views v ON v.name = o.view
-        WHERE object = ? AND o.survey = ?
+        FROM object_views WHERE object = ? AND survey = ?
         ORDER BY verdict NOT IN ('confirms', 'contradicts'),
                  verdict <> 'contradicts' OR row_number() OVER (PARTITION BY verdict ORDER BY hfov_deg DESC) > 2,
                  verdict, score DESC, view
@@ -98,14 +96,10 @@ def _backdrop(snapshot: Snapshot, view: Row, concept: str, window: Window, zoom:
     fov = float(np.clip(zoom * max(window.hfov_deg, window.vfov_deg), 20, 140))
     frame = Window(window.lon_deg, window.lat_deg, fov, fov)
     raster = Raster(Panorama(2, 1), np.zeros((1, 2), np.uint8), np.zeros((1, 2), bool))
-    concepts = [known for known in concepts_of(snapshot) if known.id == concept]
-    if view["photo"]:
-        camera = camera_from_json(view["camera"])
-        raster = load_photo(snapshot.blobs.path(view["photo"]), camera, np.radians(fov) / TILE, "RGB")
-    elif concepts and (cams := snapshot.rows("FROM cams WHERE view = ?", view["view"])):
-        arrays = snapshot.blobs.bundle(cams[0]["arrays"])
-        scores = np.nan_to_num(concept_maps(arrays, cams[0]["channels"], concepts)[0]).clip(0, 1)
-        raster = Raster(camera_from_json(cams[0]["camera"]), (200 * scores).astype(np.uint8), arrays["support"])
+    if (shot := shots_of(snapshot)[view["view"]]).photo:
+        raster = shot.load(np.radians(fov) / TILE, "RGB")
+    elif scores := scores_of(snapshot, shot, concept):
+        raster = Raster(scores.camera, (200 * scores.values.clip(0, 1)).astype(np.uint8), scores.support)
     pixels, support = frame.crop(raster, TILE, TILE)
     pixels[~support] = 0
     return Image.fromarray(pixels).convert("RGB"), frame

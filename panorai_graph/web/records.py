@@ -8,7 +8,7 @@ from panorai_graph.queries.changes import KINDS
 from panorai_graph.web.visit import Visiting, paged
 
 router = APIRouter()
-BY_PEOPLE = ["ingest", "teach", "scale", "review", "settings"]
+BY_PEOPLE = ["ingest", "withdraw", "teach", "scale", "review", "settings"]
 
 
 @router.get("/history")
