@@ -1,6 +1,8 @@
 """Every stage on small rendered panoramas, locally and through two dask workers on loopback. It fails if they differ.
 
-OMP_NUM_THREADS=1 python benchmarks/cluster.py [--views 5] [--width 768] [--monocular MODEL] [--out FOLDER]
+OMP_NUM_THREADS=1 NUMBA_NUM_THREADS=1 python benchmarks/cluster.py [--views N] [--width W] [--monocular M] [--out DIR]
+
+torch's rounding depends on its threads, and numba's first parallel kernel sets them to its own number.
 """
 
 import argparse
